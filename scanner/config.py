@@ -1,0 +1,71 @@
+"""The settings of a scan. A YAML file and the command's flags fill the same model."""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from scanner.settings import Settings
+
+DEFAULT_MAX_PIXELS = 210_000_000  # the largest phone sensors have 200 million
+DEFAULT_MAX_BYTES = 128 * 2**20
+
+
+class CornealSettings(Settings):
+    method: Literal["ganscan", "paper"] = "ganscan"
+    min_eye_distance_px: NonNegativeFloat = 60
+    min_clarity: float = 3.6  # the default method's gate; lower answers more often, and less well
+
+    # The paper's method, with its authors' values.
+    canny_sigma: PositiveFloat = 2
+    canny_low: PositiveFloat = 40
+    canny_high: PositiveFloat = 70
+    min_radius: PositiveFloat = 1 / 4.5  # of the eye's width
+    max_radius: PositiveFloat = 1 / 2
+    erosion_px: NonNegativeInt = 2
+    threshold_gain: PositiveFloat = 1.2
+    max_shift_x: NonNegativeFloat = 1 / 5  # of the eye's width
+    max_shift_y: NonNegativeFloat = 1 / 6  # of its height
+    min_value: int = Field(150, ge=0, le=255)
+
+
+class StoreSettings(Settings):
+    """The user's own storage."""
+
+    s3_endpoint: str | None = None
+    retry_seconds: NonNegativeFloat = 120
+    reads_in_flight: int = Field(32, ge=1, le=256)
+
+
+class HttpSettings(Settings):
+    """Crawled hosts, which are not trusted."""
+
+    allow_hosts: tuple[str, ...] = ()
+    timeout_seconds: PositiveFloat = 20
+    retries: int = Field(2, ge=0, le=10)
+    connections_per_host: PositiveInt = 16
+    outage_share: float = Field(0.5, ge=0, le=1)
+
+
+class ScanSettings(Settings):
+    model: str | None = None
+    threshold: float | None = None
+    corneal: CornealSettings | None = None
+    conditions: dict[str, list[Any] | None] = {}
+
+    uri_column: str | None = None
+    limit: PositiveInt | None = None
+    shard_size: int | None = Field(None, ge=1, le=65536)
+    previous: str | None = None
+    keep_flagged: bool = False
+
+    max_bytes: PositiveInt = DEFAULT_MAX_BYTES
+    max_pixels: PositiveInt = DEFAULT_MAX_PIXELS
+    picture_seconds: PositiveFloat = 60
+
+    address: str | None = None
+    cpus: PositiveInt | None = None
+    gpus: NonNegativeInt | None = None
+    replicas_per_gpu: int = Field(1, ge=1, le=16)
+
+    store: StoreSettings = StoreSettings()
+    http: HttpSettings = HttpSettings()

@@ -1,0 +1,26 @@
+"""The three kinds of failure: a wrong call, a job that cannot go on, and one bad picture."""
+
+
+class UsageError(Exception):
+    """A wrong path, column or setting. The command exits 2."""
+
+
+class JobError(Exception):
+    """The work failed or is incomplete. The command exits 1."""
+
+
+class OutageError(JobError):
+    """A store or the network is failing. This never becomes a result."""
+
+
+class PictureError(Exception):
+    """One picture cannot be scored. It becomes an error row, and the job goes on."""
+
+    def __init__(self, reason: str, message: str, retryable: bool = False) -> None:
+        super().__init__(reason, message, retryable)
+        self.reason = reason
+        self.message = message
+        self.retryable = retryable
+
+    def __str__(self) -> str:
+        return self.message
