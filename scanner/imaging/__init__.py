@@ -1,0 +1,1 @@
+"""Decoding, faces, crops, hashes and conditions."""

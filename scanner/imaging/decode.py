@@ -1,0 +1,119 @@
+"""Bytes to upright 8-bit RGB, whatever the format. A picture that is not whole is refused."""
+
+import functools
+import io
+import warnings
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import simplejpeg
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from scanner.config import DEFAULT_MAX_PIXELS
+from scanner.errors import PictureError
+from scanner.imaging.arrays import RGB, Array, Grey
+
+# Pillow knows dozens more, and one of them (EPS) runs an external program on untrusted bytes.
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
+
+Image.MAX_IMAGE_PIXELS = None  # `decode` applies its own limit, before any pixel is read
+warnings.filterwarnings("ignore", module=r"PIL\.")  # remarks on odd metadata, one for each file
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    rgb: RGB  # transparency is laid on white
+    format: str
+    alpha: Grey | None = None
+
+
+def decode(data: bytes, max_pixels: int = DEFAULT_MAX_PIXELS) -> Picture:
+    """The first frame of a picture, turned as its EXIF tag says. Raises `PictureError`."""
+    if not data:
+        raise PictureError("empty", "the file has no bytes")
+    _register_formats()
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        if image.width * image.height > max_pixels:
+            raise PictureError("too_many_pixels", f"{image.width}x{image.height} is over {max_pixels:,} pixels")
+        name = "JPEG" if image.format == "MPO" else str(image.format)
+        rgb = _decode_plain_jpeg(data) if name == "JPEG" and image.mode in ("RGB", "L") else None
+        rgb, alpha = _decode_with_pillow(image) if rgb is None else (rgb, None)
+    except (PictureError, ImportError):
+        raise
+    except UnidentifiedImageError:
+        raise _unidentified(data) from None
+    except MemoryError:
+        raise PictureError("too_many_pixels", "the picture does not fit in memory") from None
+    except Exception as error:  # the decoders raise a dozen types on damaged input
+        text = str(error).strip() or type(error).__name__
+        cut = any(word in text.lower() for word in ("truncat", "premature", "end of file", "not enough"))
+        raise PictureError("truncated" if cut or _riff_is_cut(data) else "corrupt", text) from None
+    turn = _orientation(image)
+    return Picture(_upright(rgb, turn), name, None if alpha is None else _upright(alpha, turn))
+
+
+@functools.cache
+def _register_formats() -> None:
+    import pillow_heif
+    from PIL import AvifImagePlugin, TiffImagePlugin, WebPImagePlugin  # noqa: F401
+
+    Image.preinit()
+    pillow_heif.register_heif_opener(thumbnails=False, decode_threads=1)
+
+
+def _decode_plain_jpeg(data: bytes) -> RGB | None:
+    """Pillow's pixels without its two copies. Unlike Pillow, it notices a cut file that was closed again."""
+    try:
+        return simplejpeg.decode_jpeg(data, strict=True)
+    except ValueError as error:
+        if "premature end" in str(error).lower():
+            raise
+        return None  # a harmless oddity, or damage that Pillow will name
+
+
+def _decode_with_pillow(image: Image.Image) -> tuple[RGB, Grey | None]:
+    image.load()
+    if image.mode.startswith(("I", "F")):  # 16-bit or floating grey, which `convert` would clip to white
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        full = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        image = Image.fromarray(np.clip(values * (255 / full) + 0.5, 0, 255).astype(np.uint8))
+    if not image.has_transparency_data:
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB")), None
+    rgba = image if image.mode == "RGBA" else image.convert("RGBA")
+    alpha = rgba.getchannel("A")
+    white = Image.new("RGB", rgba.size, "white")
+    white.paste(rgba, mask=alpha)
+    return np.asarray(white), None if alpha.getextrema()[0] == 255 else np.asarray(alpha)
+
+
+def _orientation(image: Image.Image) -> object:
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation)
+    except Exception:  # viewers show a picture with broken EXIF as it is stored
+        return None
+
+
+def _upright(pixels: Array, orientation: object) -> Array:
+    if orientation in (5, 6, 7, 8):
+        pixels = cv2.transpose(pixels)
+    for values, axis in (((2, 6), 1), ((3, 7), -1), ((4, 8), 0)):
+        if orientation in values:
+            pixels = cv2.flip(pixels, axis)
+    return pixels
+
+
+def _riff_is_cut(data: bytes) -> bool:
+    return data[:4] == b"RIFF" and int.from_bytes(data[4:8], "little") + 8 > len(data)
+
+
+def _unidentified(data: bytes) -> PictureError:
+    if _riff_is_cut(data) and data[8:12] == b"WEBP":
+        return PictureError("truncated", "the WebP file is shorter than its header says")
+    for name in FORMATS:
+        accept = Image.OPEN[name][1]
+        if accept is not None and accept(data[:16]) is True:
+            return PictureError("corrupt", f"it starts like {name}, but the header is cut, damaged or of a rare kind")
+    kind = "HTML, XML or SVG text" if data.lstrip()[:1] == b"<" else "no known picture format"
+    return PictureError("not_a_picture", f"the content is {kind}")

@@ -1,0 +1,1 @@
+"""Plain functions from pixels to measurements."""
