@@ -1,0 +1,1 @@
+"""The networks, their fusion, and the bundle that holds them."""
