@@ -1,0 +1,1 @@
+"""Input lists, reading bytes, and committing and reading results."""
