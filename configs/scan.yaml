@@ -1,0 +1,31 @@
+# Every setting of `ganscan scan`, at its default. Flags override a file.
+
+model: null  # a bundle's path or URI; null is the shipped one
+threshold: null  # null is the bundle's own
+uri_column: null  # null looks for uri, url or path
+limit: null
+shard_size: null  # null: a 128th of the list, from 32 to 2,048 pictures
+previous: null
+keep_flagged: false
+
+# A file past one of these gets an error row.
+max_bytes: 134217728
+max_pixels: 210000000
+picture_seconds: 60
+
+address: null  # null starts a local Ray, or joins the cluster under `ray job submit`
+cpus: null  # null uses all
+gpus: null  # null uses all; 0 uses none
+replicas_per_gpu: 1
+
+store:  # your own storage
+  s3_endpoint: null  # null: AWS_ENDPOINT_URL, else AWS
+  retry_seconds: 120  # a store that fails for longer ends the job with status 1
+  reads_in_flight: 32  # for each core
+
+http:  # crawled hosts
+  allow_hosts: []  # names, or name:port, that may have private addresses
+  timeout_seconds: 20
+  retries: 2
+  connections_per_host: 16  # shared out among the cores, each of which gets at least one
+  outage_share: 0.5  # more hosts than this failing is an outage, not a result

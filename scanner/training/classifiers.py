@@ -1,0 +1,108 @@
+"""Training the networks that tell generated from real."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from scanner.errors import UsageError
+from scanner.imaging.arrays import Array
+from scanner.imaging.face import aligned_crop
+from scanner.imaging.steps import jpeg
+from scanner.models.backbones import FaceNetwork
+from scanner.models.bundle import Network
+from scanner.models.weights import build
+from scanner.signals.cooccurrence import cooccurrence_codes
+from scanner.training.augment import augment, misplace
+from scanner.training.cache import Cached
+from scanner.training.depthwise import speed_up_depthwise
+from scanner.training.fused import fuse_layers
+from scanner.training.loop import Bench, Lesson, fit
+from scanner.training.recipe import CooccurrenceRecipe, FaceRecipe
+
+LABEL_SMOOTHING = 0.002  # keeps easy pictures from driving the logits beyond about 6
+
+
+def train_face_network(
+    name: str,
+    faces: Sequence[Cached],
+    recipe: FaceRecipe,
+    start: bytes | None,
+    families: Mapping[str, float],
+    bench: Bench,
+) -> nn.Module:
+    """`start` holds the first weights: a bundle's face network, or a timm backbone."""
+    torch.manual_seed(bench.seed)
+    network = FaceNetwork(recipe.backbone)
+    if start is not None:
+        weights = safetensors.torch.load(start)
+        target = network if "head.weight" in weights else network.body
+        wanted = target.state_dict()
+        if any(key not in weights or weights[key].shape != value.shape for key, value in wanted.items()):
+            raise UsageError(f"{name}.start: the weights in {recipe.start!r} are not those of a {recipe.backbone}")
+        target.load_state_dict({key: weights[key] for key in wanted})
+    if recipe.frozen_stages:
+        stem = [network.body.get_submodule(layer) for layer in ("conv_stem", "bn1")]
+        for layer in [*stem, *list(network.body.get_submodule("blocks").children())[: recipe.frozen_stages]]:
+            layer.eval().requires_grad_(False)
+    if bench.device == "cpu" and torch.get_num_threads() <= 2:  # with more cores PyTorch's parallel kernels win
+        speed_up_depthwise(network)
+        fuse_layers(network)
+
+    def sample(index: int, step: int, random: np.random.Generator) -> tuple[Array, Array]:
+        side = recipe.warm_side if recipe.warm_side and step < recipe.warm_steps else recipe.side
+        pixels, face = augment(faces[index], random)
+        return aligned_crop(pixels, misplace(face, random), side), _target(faces[index])
+
+    return fit(name, network, Lesson(*_weights(faces, families), sample, _loss), recipe, bench)
+
+
+def train_cooccurrence_network(
+    items: Sequence[Cached],
+    recipe: CooccurrenceRecipe,
+    start: bytes | None,
+    families: Mapping[str, float],
+    bench: Bench,
+) -> nn.Module:
+    torch.manual_seed(bench.seed)
+    network, _ = build(Network(architecture=recipe.network, planes=recipe.planes))
+    if start is not None:
+        network.load_state_dict(safetensors.torch.load(start))
+
+    def sample(index: int, _: int, random: np.random.Generator) -> tuple[Array, Array]:
+        if recipe.history == "random":
+            pixels, _face = augment(items[index], random, whole=True)
+        else:
+            pixels = np.ascontiguousarray(items[index].pixels[..., :3])
+            if recipe.history != "untouched":
+                pixels = jpeg(pixels, int(random.choice(recipe.history)), random)
+        return cooccurrence_codes(pixels), _target(items[index])
+
+    return fit("cooccurrence", network, Lesson(*_weights(items, families), sample, _loss), recipe, bench)
+
+
+def _target(item: Cached) -> Array:
+    return np.array(1 - LABEL_SMOOTHING if item.example.generated else LABEL_SMOOTHING, np.float32)
+
+
+def _loss(logits: Tensor, targets: Tensor) -> Tensor:
+    return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+
+
+def _weights(items: Sequence[Cached], families: Mapping[str, float]) -> tuple[Array, Array]:
+    """Each picture's weight and class. Within a family, a source counts with the square root of its size."""
+    classes = np.array([int(item.example.generated) for item in items])
+    if len(set(classes)) < 2:
+        raise UsageError("training needs usable pictures of both labels, generated and real")
+    groups = [(item.example.family, item.example.source) for item in items]
+    sizes = Counter(groups)
+    family_sizes = Counter(family for family, _ in groups)
+    roots = {name: sum(size**0.5 for (family, _), size in sizes.items() if family == name) for name in family_sizes}
+    weights = [
+        families.get(family, 1) * family_sizes[family] / roots[family] / sizes[family, source] ** 0.5
+        for family, source in groups
+    ]
+    return np.array(weights), classes

@@ -1,0 +1,82 @@
+"""What a training config says. A part that it leaves out is copied from the base bundle."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from scanner.config import CornealSettings, HttpSettings, StoreSettings
+from scanner.settings import Settings
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Schedule(Settings):
+    steps: PositiveInt = 1000
+    epochs: PositiveInt | None = None  # instead of steps: plain shuffled passes, without weights or mining
+    batch: int = Field(24, ge=2)
+    learning_rate: PositiveFloat = 1e-3
+    optimizer: Literal["adamw", "sgd"] = "adamw"  # sgd has momentum 0.9, a constant rate and no averaging
+    mining: float = Field(0, ge=0)  # the hardest pictures are drawn up to 1 + this times as often
+
+
+class FaceRecipe(Schedule):
+    backbone: Literal["mobilenetv4_small", "mobilenetv3_large", "efficientnet_b0"] = "mobilenetv3_large"
+    start: str = "base"  # "base", "random", a Hugging Face model's name, or a .safetensors file
+    side: int = Field(128, ge=32, le=512)
+    frozen_stages: NonNegativeInt = 0  # the first stages cost the most to train, and change the least
+    warm_side: int | None = Field(None, ge=32)  # a cheaper side for the first `warm_steps`
+    warm_steps: NonNegativeInt = 0
+
+
+class CooccurrenceRecipe(Schedule):
+    network: Literal["compact", "paper"] = "compact"
+    planes: Literal[3, 6] = 6
+    start: Literal["base", "random"] = "base"
+    history: Literal["random", "untouched"] | list[Annotated[int, Field(ge=1, le=100)]] = "random"  # or JPEG qualities
+
+
+class LandmarkRecipe(Settings):
+    faces: PositiveInt = 8000
+    cascades: PositiveInt = 10
+    trees: PositiveInt = 200
+    depth: PositiveInt = 4
+    oversampling: PositiveInt = 6
+
+
+class Recipe(Settings):
+    manifest: str
+    out: str
+    work: str | None = None  # cache and checkpoints; by default beside `out`
+    base: str | None = "shipped"
+    seed: int = Field(0, ge=0)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    workers: NonNegativeInt = 0
+    licence: str | None = None
+    landmark_teacher: str | None = None
+    store: StoreSettings = StoreSettings()
+    http: HttpSettings = HttpSettings()
+
+    family_weights: dict[str, PositiveFloat] = {}
+    hold_back: dict[str, Annotated[int, Field(ge=2)]] = {}  # one picture in this many, by source
+    dev_one_in: int = Field(4, ge=2)  # where the list has no `split`
+    false_positive_rate: Share = 0.001
+    aligned_false_positive_rate: Share = 0.02
+    second_stage_share: Share = 0.06  # of the real faces in the wild
+    uncropped_share: Share = 0.8
+
+    scout: Schedule | None = None
+    landmarks: LandmarkRecipe | None = None
+    face: FaceRecipe | None = None
+    second: FaceRecipe | None = None
+    cooccurrence: CooccurrenceRecipe | None = None
+    corneal: CornealSettings | None = None
+    whole_picture: bool = False  # the co-occurrence network alone, face or no face, as Barni et al. use it
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        needed = ["cooccurrence"] if self.whole_picture else [] if self.base else ["landmarks", "face", "cooccurrence"]
+        if missing := [name for name in needed if getattr(self, name) is None]:
+            raise ValueError(f"this recipe needs a section for: {', '.join(missing)}")
+        if self.whole_picture and self.cooccurrence and self.cooccurrence.history == "random":
+            raise ValueError("with whole_picture, cooccurrence.history is 'untouched' or a list of JPEG qualities")
+        return self
