@@ -1,0 +1,1 @@
+"""Metrics, thresholds, sweep tables and plots."""

@@ -1,0 +1,1 @@
+"""Picture groups, the review page and prevalence."""
