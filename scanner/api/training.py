@@ -1,0 +1,114 @@
+"""Training a bundle from a labelled list: reads what the recipe names, and writes what it gives."""
+
+import csv
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from scanner.api.loading import Location, load_bundle, overridden, read_config, read_named
+from scanner.cluster.session import Session
+from scanner.config import ScanSettings
+from scanner.errors import PictureError, UsageError
+from scanner.models.bundle import Bundle
+from scanner.progress import Progress, silent
+from scanner.schema import GENERATED, REAL, Row, find_column
+from scanner.storage.fetched import Wanted
+from scanner.storage.inputs import LOCATION, OFFSET, SIZE, Inputs
+from scanner.storage.locations import absolute, redact, scheme
+from scanner.storage.reader import Reader
+from scanner.storage.store import Store
+from scanner.training.cache import Example
+from scanner.training.examples import split_examples
+from scanner.training.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+COLUMNS = ("label", "split", "source", "family", "framing", "landmarks", "tar_offset", "tar_size")
+
+
+def train(config: Location | None = None, progress: Progress = silent, **settings: Any) -> Bundle:
+    """Train the bundle that a recipe describes, write it to the recipe's `out`, and return it."""
+    recipe = Recipe.parse(overridden(read_config(config), settings), str(config or ""))
+    access = ScanSettings(store=recipe.store, http=recipe.http)
+    store, out = Store(recipe.store), absolute(recipe.out)
+    if (store.info(out) or {}).get("type") == "directory":
+        raise UsageError(f"out is a folder, but a bundle is one file, such as {redact(out)}/model.ganscan")
+    training, dev = split_examples(_rows(recipe.manifest, store), recipe)
+    base = load_bundle(recipe.base, store) if recipe.base and not recipe.whole_picture else None
+    teacher = read_named("landmark_teacher", recipe.landmark_teacher, store) if recipe.landmark_teacher else None
+    if not (base or teacher or recipe.whole_picture or any(example.landmarks for example in training)):
+        raise UsageError("without a base, landmarks need labels: add a `landmarks` column, or set landmark_teacher")
+    starts = _starts(recipe, base, store)
+    work = Path(absolute(recipe.work or f"{out if scheme(out) == 'file' else Path(out).name}.work"))
+    work.mkdir(parents=True, exist_ok=True)
+    _write_list(work / "dev.csv", dev)
+
+    from scanner.training.assemble import Workshop, train_bundle
+
+    shop = Workshop(work, functools.partial(_read, access), _map_locally, progress, base, teacher, starts)
+    bundle = train_bundle(recipe, training, dev, shop)
+    store.write(out, bundle.to_bytes())
+    log.info("Wrote %s. The pictures that it did not train on are listed in %s.", redact(out), work / "dev.csv")
+    return bundle
+
+
+def _rows(manifest: str, store: Store) -> Iterator[Row]:
+    for table in Inputs(store).batches([manifest]):
+        columns = {name: found for name in COLUMNS if (found := find_column(table.column_names, name))}
+        if "label" not in columns:
+            raise UsageError(f"{redact(manifest)} needs a `label` column: generated, real or other")
+        columns = {"uri": LOCATION, "tar_offset": OFFSET, "tar_size": SIZE, **columns}
+        yield from table.select(list(columns.values())).rename_columns(list(columns)).to_pylist()
+
+
+def _starts(recipe: Recipe, base: Bundle | None, store: Store) -> dict[str, bytes]:
+    starts = {}
+    for name, part in (("face", recipe.face), ("second", recipe.second)):
+        if part is None or part.start == "random":
+            continue
+        if part.start == "base":
+            if base is None or name not in base.card.networks:
+                raise UsageError(f"{name}.start: there is no base with such a network; name pretrained weights")
+            starts[name] = base.files[f"{name}.safetensors"]
+        elif part.start.endswith(".safetensors"):
+            starts[name] = read_named(f"{name}.start", part.start, store)
+        else:
+            starts[name] = _download(part.start)
+    if base and recipe.cooccurrence and recipe.cooccurrence.start == "base":
+        theirs = base.card.networks["cooccurrence"]
+        if (theirs.architecture, theirs.planes) != (recipe.cooccurrence.network, recipe.cooccurrence.planes):
+            raise UsageError("cooccurrence.start: the base has another network; set it to random")
+        starts["cooccurrence"] = base.files["cooccurrence.safetensors"]
+    return starts
+
+
+def _download(model: str) -> bytes:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(model, "model.safetensors")).read_bytes()
+    except Exception as error:
+        raise UsageError(f"cannot get {model} from Hugging Face: {str(error).splitlines()[0]}") from None
+
+
+def _read(settings: ScanSettings, examples: Sequence[Example]) -> Iterator[tuple[int, bytes | PictureError]]:
+    with Reader(settings) as reader:
+        for index, outcome in reader.read_all(Wanted(e.uri, *(e.span or (None, None))) for e in examples):
+            yield index, outcome if isinstance(outcome, PictureError) else outcome.data or b""
+
+
+def _map_locally(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    with Session("local") as session:  # the work folder is on this machine
+        yield from session.map(function, items)
+
+
+def _write_list(path: Path, examples: Sequence[Example]) -> None:
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(["uri", "label", "source", "family", "framing"])
+        for e in examples:
+            writer.writerow(
+                [e.uri, GENERATED if e.generated else REAL, e.source, e.family, "aligned" if e.aligned else "free"]
+            )

@@ -1,0 +1,69 @@
+"""The `ganscan` command, and its exit statuses."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from scanner import __version__
+from scanner.cli import reading, scanning
+from scanner.cli.printing import printable
+from scanner.errors import JobError, UsageError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    scanning.check,
+    scanning.scan,
+    reading.status,
+    reading.groups,
+    reading.review,
+    reading.prevalence,
+    reading.evaluate,
+    reading.calibrate,
+    scanning.sweep,
+    scanning.train,
+):
+    app.command(short_help=str(command.__doc__).partition(". ")[0].rstrip(".") + ".")(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"ganscan {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def ganscan(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Find generated faces among profile pictures."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Exits 0 when done, 1 when failed or incomplete, 2 on a wrong call, 130 when interrupted."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # how `ray job stop` and Kubernetes ask
+    # The work is spread by picture, so the libraries' own threads would only get in each other's way.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(arguments, prog_name="ganscan")
+    except UsageError as error:
+        _stop(2, error)
+    except JobError as error:
+        _stop(1, f"{error}. What is finished is kept; the same command resumes.")
+    except ImportError as error:
+        _stop(1, f"the install is broken: {error}")
+    except OSError as error:
+        _stop(1, error)
+    except SystemExit as stop:
+        if stop.code == 130:
+            _stop(130, "interrupted. What is finished is kept; the same command resumes.")
+        raise
+    sys.exit(0)
+
+
+def _stop(status: int, message: object) -> NoReturn:
+    print(f"ganscan: {printable(message)}", file=sys.stderr)
+    sys.exit(status)
