@@ -25,7 +25,7 @@ class CornealSettings(Settings):
     threshold_gain: PositiveFloat = 1.2
     max_shift_x: NonNegativeFloat = 1 / 5  # of the eye's width
     max_shift_y: NonNegativeFloat = 1 / 6  # of its height
-    min_value: int = Field(150, ge=0, le=255)
+    min_value: int = Field(default=150, ge=0, le=255)
 
 
 class StoreSettings(Settings):
@@ -33,7 +33,7 @@ class StoreSettings(Settings):
 
     s3_endpoint: str | None = None
     retry_seconds: NonNegativeFloat = 120
-    reads_in_flight: int = Field(32, ge=1, le=256)
+    reads_in_flight: int = Field(default=32, ge=1, le=256)
 
 
 class HttpSettings(Settings):
@@ -41,9 +41,9 @@ class HttpSettings(Settings):
 
     allow_hosts: tuple[str, ...] = ()
     timeout_seconds: PositiveFloat = 20
-    retries: int = Field(2, ge=0, le=10)
+    retries: int = Field(default=2, ge=0, le=10)
     connections_per_host: PositiveInt = 16
-    outage_share: float = Field(0.5, ge=0, le=1)
+    outage_share: float = Field(default=0.5, ge=0, le=1)
 
 
 class ScanSettings(Settings):
@@ -54,7 +54,7 @@ class ScanSettings(Settings):
 
     uri_column: str | None = None
     limit: PositiveInt | None = None
-    shard_size: int | None = Field(None, ge=1, le=65536)
+    shard_size: int | None = Field(default=None, ge=1, le=65536)
     previous: str | None = None
     keep_flagged: bool = False
 
@@ -65,7 +65,7 @@ class ScanSettings(Settings):
     address: str | None = None
     cpus: PositiveInt | None = None
     gpus: NonNegativeInt | None = None
-    replicas_per_gpu: int = Field(1, ge=1, le=16)
+    replicas_per_gpu: int = Field(default=1, ge=1, le=16)
 
     store: StoreSettings = StoreSettings()
     http: HttpSettings = HttpSettings()

@@ -21,8 +21,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
 class _UniqueKeyLoader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         names = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if names.count(key.value) > 1:  # plain YAML silently keeps the last
+        for index, (key, _) in enumerate(node.value):
+            if key.value in names[:index]:  # plain YAML silently keeps the last
                 raise yaml.MarkedYAMLError(problem=f"{key.value!r} is set twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 

@@ -1,6 +1,7 @@
 """A script that waits until its parent has gone, then ends the private Ray which that parent started.
 
-Ray's agents outlive a driver that is killed outright. They are known by a mark in their environment.
+Ray's agents outlive a driver that is killed outright. They are known by a mark in their environment, or by
+the logs that they hold open in its folder.
 """
 
 import contextlib
@@ -17,7 +18,9 @@ def reap(folder: str) -> None:
     ours = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if process.environ().get(MARK) == folder:
+            renamed = process.name().startswith("ray::")  # which wipes the environment
+            logs = [file.path for file in process.open_files()] if renamed else []
+            if process.environ().get(MARK) == folder or any(path.startswith(f"{folder}/") for path in logs):
                 ours += [process, *process.children(recursive=True)]
     for process in ours:
         with contextlib.suppress(psutil.Error):

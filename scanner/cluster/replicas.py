@@ -50,7 +50,7 @@ def start_replicas(settings: ScanSettings, bundle: Any) -> tuple[Any, ...]:
     count = (present if settings.gpus is None else settings.gpus) * settings.replicas_per_gpu
     share = 10_000 // settings.replicas_per_gpu / 10_000  # Ray counts in ten-thousandths
     # No CPU is reserved: on a small node that would starve the tasks that feed the actor.
-    actor = ray.remote(num_cpus=0, num_gpus=share, max_restarts=-1)(ReplicaActor)
+    actor: Any = ray.remote(num_cpus=0, num_gpus=share, max_restarts=-1)(ReplicaActor)
     replicas = tuple(actor.remote(bundle, os.environ.get(DEVICE_VARIABLE, "cuda")) for _ in range(count))
     try:
         ray.get(

@@ -101,7 +101,9 @@ class Session:
 
         self.private = True
         # A socket's path may have 107 bytes, and Ray adds 70 to this.
-        folder = tempfile.mkdtemp(prefix="ray", dir=None if len(tempfile.gettempdir()) < 20 else "/tmp")
+        folder = os.path.realpath(
+            tempfile.mkdtemp(prefix="ray", dir=None if len(tempfile.gettempdir()) < 20 else "/tmp")
+        )
         watcher = subprocess.Popen(
             [sys.executable, "-I", reaper.__file__, folder], stdin=subprocess.PIPE, start_new_session=True
         )
@@ -111,7 +113,9 @@ class Session:
         self._cleanup.enter_context(mock.patch.dict(os.environ, PRIVATE))
         cpus = self._cpus or os.cpu_count() or 1
         # The API server asks cloud metadata addresses even with usage statistics off. The monitors only cost time.
-        skipped = dict.fromkeys(("start_api_server", "start_log_monitor", "start_monitor"), lambda *_, **__: None)
+        skipped: dict[str, Any] = dict.fromkeys(
+            ("start_api_server", "start_log_monitor", "start_monitor"), lambda *_, **__: None
+        )
         with (
             mock.patch.dict(os.environ, {**ONE_THREAD, reaper.MARK: folder}),
             mock.patch.multiple(node.Node, **skipped),

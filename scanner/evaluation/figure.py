@@ -25,7 +25,7 @@ EYE_COLOURS = ((0.0, 0.85, 1.0), (1.0, 0.25, 0.55))
 def draw_evidence(data: bytes, face: Face, row: Row, bundle: Bundle) -> bytes:
     image = decode(data, row["width"] * row["height"]).rgb
     figure = Figure((12, 7), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=(5, 2))
+    top, bottom = figure.subfigures(2, 1, height_ratios=(5, 2), squeeze=False).flat
     axes = top.subplot_mosaic(
         [["face", "left", "right", "both"], ["face", "parts", "parts", "parts"]], width_ratios=(2.2, 1, 1, 1)
     )

@@ -65,7 +65,7 @@ def recall_at(
     passed = np.cumsum(real_weights[order]) / real_weights.sum()
 
     def recall(share: float) -> Estimate:
-        edge = real[order][min(np.searchsorted(passed, share * (1 + 1e-9), "right"), len(real) - 1)]
+        edge = real[order][min(int(np.searchsorted(passed, share * (1 + 1e-9), "right")), len(real) - 1)]
         return share_of(generated > edge, generated_weights)  # type: ignore[return-value]
 
     count = effective_count(real_weights)

@@ -51,6 +51,7 @@ def load_labelled(
 
     def tables() -> Iterator[pa.Table]:
         for table in results.batches(list({*kept, "row_id", *filter(None, (label, weight, group))})):
+            pairs: list[tuple[str | None, float]]
             if verdicts is not None:
                 pairs = [verdicts.get(row_id, (None, 0.0)) for row_id in table["row_id"].to_pylist()]
             else:

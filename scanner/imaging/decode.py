@@ -38,7 +38,7 @@ def decode(data: bytes, max_pixels: int = DEFAULT_MAX_PIXELS) -> Picture:
         if image.width * image.height > max_pixels:
             raise PictureError("too_many_pixels", f"{image.width}x{image.height} is over {max_pixels:,} pixels")
         name = "JPEG" if image.format == "MPO" else str(image.format)
-        rgb = _decode_plain_jpeg(data) if name == "JPEG" and image.mode in ("RGB", "L") else None
+        rgb = _decode_plain_jpeg(data, image.mode) if name == "JPEG" else None
         rgb, alpha = _decode_with_pillow(image) if rgb is None else (rgb, None)
     except (PictureError, ImportError):
         raise
@@ -49,7 +49,7 @@ def decode(data: bytes, max_pixels: int = DEFAULT_MAX_PIXELS) -> Picture:
     except Exception as error:  # the decoders raise a dozen types on damaged input
         text = str(error).strip() or type(error).__name__
         cut = any(word in text.lower() for word in ("truncat", "premature", "end of file", "not enough"))
-        raise PictureError("truncated" if cut or _riff_is_cut(data) else "corrupt", text) from None
+        raise PictureError("truncated" if cut or _is_cut(data) else "corrupt", text) from None
     turn = _orientation(image)
     return Picture(_upright(rgb, turn), name, None if alpha is None else _upright(alpha, turn))
 
@@ -63,10 +63,11 @@ def _register_formats() -> None:
     pillow_heif.register_heif_opener(thumbnails=False, decode_threads=1)
 
 
-def _decode_plain_jpeg(data: bytes) -> RGB | None:
+def _decode_plain_jpeg(data: bytes, mode: str) -> RGB | None:
     """Pillow's pixels without its two copies. Unlike Pillow, it notices a cut file that was closed again."""
     try:
-        return simplejpeg.decode_jpeg(data, strict=True)
+        pixels = simplejpeg.decode_jpeg(data, colorspace="CMYK" if mode == "CMYK" else "RGB", strict=True)
+        return None if mode == "CMYK" else pixels  # Pillow knows which way up the inks are stored
     except ValueError as error:
         if "premature end" in str(error).lower():
             raise
@@ -104,13 +105,19 @@ def _upright(pixels: Array, orientation: object) -> Array:
     return pixels
 
 
-def _riff_is_cut(data: bytes) -> bool:
-    return data[:4] == b"RIFF" and int.from_bytes(data[4:8], "little") + 8 > len(data)
+def _is_cut(data: bytes) -> bool:
+    """WebP, AVIF and HEIC state their length, but their decoders do not say that this is what is wrong."""
+    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
+        return int.from_bytes(data[4:8], "little") + 8 > len(data)
+    end = 0
+    while data[4:8] == b"ftyp" and end < len(data) and (box := int.from_bytes(data[end : end + 4])) >= 8:
+        end += box
+    return end > len(data)
 
 
 def _unidentified(data: bytes) -> PictureError:
-    if _riff_is_cut(data) and data[8:12] == b"WEBP":
-        return PictureError("truncated", "the WebP file is shorter than its header says")
+    if _is_cut(data):
+        return PictureError("truncated", "the file is shorter than its header says")
     for name in FORMATS:
         accept = Image.OPEN[name][1]
         if accept is not None and accept(data[:16]) is True:

@@ -47,7 +47,7 @@ class CompactCoNet(nn.Module):
         blocks = codes.reshape(-1, 64, 4, 64, 4 * self.planes).transpose(2, 3).reshape(-1, 64, 64, 16 * self.planes)
         conv, *rest = self.body[0].children()
         features = (blocks.float() @ conv.weight.flatten(1).T).permute(0, 3, 1, 2)  # type: ignore[operator]
-        for layer in [*rest, *self.body[1:]]:
+        for layer in [*rest, *list(self.body)[1:]]:
             features = layer(features)
         return pooled_logit(self.head, features)
 

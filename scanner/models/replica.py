@@ -47,7 +47,9 @@ class Replica:
             if name not in self._runners:
                 bundle, device = self._bundle, self._device
                 self._runners[name] = torch_runner(bundle, name, device) if device else onnx_runner(bundle, name)
-            logits[chosen] = self._runners[name]([batch[index].arrays[name] for index in np.flatnonzero(chosen)])
+            logits[chosen] = self._runners[name](
+                [batch[index].arrays[name] for index in np.flatnonzero(chosen).tolist()]
+            )
         return logits
 
 

@@ -22,7 +22,7 @@ from scanner.models.replica import Inputs, onnx_runner
 from scanner.schema import Row, Status
 from scanner.signals.alignment import eye_offset
 from scanner.signals.cooccurrence import cooccurrence_codes
-from scanner.signals.corneal import compare_highlights
+from scanner.signals.corneal import compare_highlights, warm_up
 from scanner.signals.highlights import Highlights
 
 MIN_SIDE = 32
@@ -56,10 +56,15 @@ class Measurer:
             self._scout = lambda grey: run([grey])[0]
 
     def self_test(self) -> None:
-        """A broken install must stop the job, not give millions of faceless rows."""
-        portrait = resources.files("scanner.pipeline").joinpath("self_test.jpg").read_bytes()
+        """A broken install must stop the job, not give millions of faceless rows.
+
+        This also loads and compiles all that a picture needs, which must not count against a picture's time.
+        """
         try:
-            found = find_faces(cv2.cvtColor(decode(portrait).rgb, cv2.COLOR_RGB2GRAY), None)
+            image = decode(resources.files("scanner.pipeline").joinpath("self_test.jpg").read_bytes()).rgb
+            found = find_faces(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
+            self.measure_pixels(image)
+            warm_up(self.bundle.card.corneal)
         except Exception as error:
             raise JobError(f"the install is broken: {type(error).__name__}: {error}") from error
         if not found:
@@ -117,7 +122,7 @@ class Measurer:
             {"corneal_iou": highlights.iou} if isinstance(highlights, Highlights) else {"corneal_reason": highlights}
         )
         networks = self.bundle.card.networks
-        arrays = {
+        arrays: dict[str, RGB] = {
             name: aligned_crop(image, face, networks[name].side) for name in ("face", "second") if name in networks
         }
         inputs = Inputs({**arrays, "cooccurrence": cooccurrence_codes(image)}, offset)

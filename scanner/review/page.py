@@ -56,9 +56,9 @@ def write_page(
     landmarker = Landmarker(shipped_bundle().files[LANDMARKS])
     for done, (row_id, file) in enumerate(_files(wanted, settings), 1):
         pictures, entries[row_id]["problem"] = render(rows[row_id], file, landmarker)
-        for name, data in pictures.items():
+        for name, jpeg in pictures.items():
             entries[row_id][name] = f"pictures/{rows[row_id]['sha256'][:20]}-{name}.jpg"
-            results.store.write(f"{out}/{entries[row_id][name]}", data)
+            results.store.write(f"{out}/{entries[row_id][name]}", jpeg)
         progress("drawing cards", done, len(cards))
 
     band, design = scores.bands(edges), describe_design(results, edges)

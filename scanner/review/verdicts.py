@@ -30,7 +30,7 @@ class Verdicts:
         for row, count in rows.items():
             judged[band[row]] += count
         totals = np.bincount(band[band >= 0])
-        if unseen := [number for number in np.flatnonzero(totals) if not judged[number]]:
+        if unseen := [number for number in np.flatnonzero(totals).tolist() if not judged[number]]:
             raise UsageError(
                 f"score band {unseen[0]} has no verdict, so its pictures cannot be weighted; judge more cards"
             )

@@ -78,6 +78,6 @@ def measure_cornea(image: RGB, middle: complex, across: complex, lids: Array) ->
     best = (values * (1 - OFF_CENTRE_COST * away**2)).argmax()
     if (peak := float(values[best])) < MIN_PEAK:
         return Abstention.NO_HIGHLIGHT
-    sizes = np.log([peak, contrast, np.count_nonzero(values > peak / 2), values.sum() / peak]).tolist()
+    sizes = np.log([peak, contrast, int(np.count_nonzero(values > peak / 2)), float(values.sum()) / peak]).tolist()
     clarity = (*sizes, float(darkest.flat[inside[best]]) / 255, float(away[best]), level / 255)
     return Cornea(middle, step, radius, brightness, complex(_GRID.flat[inside[best]]), clarity)

@@ -10,8 +10,9 @@ import numpy as np
 from scanner.config import CornealSettings
 from scanner.imaging.arrays import RGB, Array
 from scanner.imaging.face import Face
-from scanner.signals.cornea import CENTRE, SIDE, Cornea, measure_cornea
+from scanner.signals.cornea import CENTRE, LIMBUS_RADII, LIMBUS_REACH, SEARCH_SIDE, SIDE, Cornea, measure_cornea
 from scanner.signals.highlights import Abstention, Eye, Highlights, best_overlap
+from scanner.signals.limbus import find_limbus
 
 MAX_TURN = 0.4  # the nose's sideways offset over the eye distance
 WINDOW = 5  # px around a highlight's peak
@@ -44,6 +45,14 @@ def compare_highlights(image: RGB, face: Face, settings: CornealSettings) -> Hig
     if portrait_clarity(*corneas) < settings.min_clarity:
         return Abstention.UNCLEAR_HIGHLIGHT
     return overlap(*corneas)
+
+
+def warm_up(settings: CornealSettings) -> None:
+    """Compile and import now what only some faces need."""
+    find_limbus(np.zeros((SEARCH_SIDE, SEARCH_SIDE), np.uint8), LIMBUS_RADII, LIMBUS_REACH)
+    best_overlap(_DISC, _DISC, 0j, 0j)
+    if settings.method == "paper":
+        import scanner.signals.corneal_paper  # noqa: F401
 
 
 def measure_corneas(image: RGB, face: Face) -> list[Cornea] | Abstention:

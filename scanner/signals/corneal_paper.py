@@ -37,7 +37,7 @@ def _eye(image: RGB, lids: Array, step: float, side: int, settings: CornealSetti
     middle = complex(np.round(lids.mean()))
     patch, lids = cut_square(image, middle, step, side), (lids - middle) / step + complex(side // 2, side // 2)
     outline = np.zeros(patch.shape[:2], np.uint8)
-    cv2.fillPoly(outline, [np.round(np.c_[lids.real, lids.imag]).astype(np.int32)], 1)
+    cv2.fillPoly(outline, [np.asarray(np.round(np.c_[lids.real, lids.imag]), np.int32)], 1)
     lightness = cv2.cvtColor(patch, cv2.COLOR_RGB2Lab)[..., 0]
     edges = canny(lightness, settings.canny_sigma, settings.canny_low, settings.canny_high)
     width = np.ptp(lids.real)
@@ -46,7 +46,7 @@ def _eye(image: RGB, lids: Array, step: float, side: int, settings: CornealSetti
         return Abstention.NO_LIMBUS
     which, y, x = (int(index) for index in np.unravel_index(votes.argmax(), votes.shape))
     circle = cv2.circle(np.zeros_like(outline), (x, y), int(radii[which]), 1, -1)
-    cornea = cv2.erode(circle & outline, disk(settings.erosion_px)).astype(bool)
+    cornea = cv2.erode(cv2.bitwise_and(circle, outline), disk(settings.erosion_px)).astype(bool)
     if not cornea.any():
         return Abstention.EYES_CLOSED
     if patch[cornea].max() < settings.min_value:

@@ -48,8 +48,9 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         for pool in (self._threads, self._remote_threads):
             pool.shutdown(wait=False, cancel_futures=True)
-        for client in filter(None, (self._web, self._s3)):
-            asyncio.run_coroutine_threadsafe(client.close(), get_loop()).result()
+        for client in (self._web, self._s3):
+            if client is not None:
+                asyncio.run_coroutine_threadsafe(client.close(), get_loop()).result()
 
     def read(self, wanted: Wanted) -> Outcome:
         return self._finish(wanted, self._start(wanted, self._settings.max_bytes), self._settings.max_bytes)
@@ -155,11 +156,11 @@ def _read_file(filesystem: Any, path: str, wanted: Wanted, limit: int) -> Fetche
         if not stat.S_ISREG(status.st_mode):  # a pipe or a device could block for ever
             raise PictureError("not_a_picture", "it is a folder or a device, not a file")
         # The second time moves even when a copy keeps the first.
-        info = {"size": status.st_size, "mtime": f"{status.st_mtime_ns}/{status.st_ctime_ns}"}
+        info: dict[str, Any] = {"size": status.st_size, "mtime": f"{status.st_mtime_ns}/{status.st_ctime_ns}"}
     else:
         info = filesystem.info(path)
     if wanted.offset is not None and wanted.size is not None:
-        return Fetched(filesystem.cat_file(path, wanted.offset, wanted.offset + wanted.size), None)
+        return Fetched(filesystem.cat_file(path, start=wanted.offset, end=wanted.offset + wanted.size), None)
     version = version_of(info)
     if version is not None and version == wanted.known_version:
         return Fetched(None, version)

@@ -101,7 +101,8 @@ class ResultFolder:
                 self.store.write(self.inner(f"list/{name}"), file.getvalue(), overwrite=False)
 
     def places(self, row_ids: Iterable[int]) -> dict[int, dict[str, Any]]:
-        ids, places = np.fromiter(row_ids, np.int64), {}
+        ids = np.fromiter(row_ids, np.int64)
+        places: dict[int, dict[str, Any]] = {}
         for number in np.unique(ids // LIST_CHUNK):
             table = pa.ipc.open_file(self.store.read(self.inner(f"list/{number:05d}.arrow"))).read_all()
             chosen = ids[ids // LIST_CHUNK == number]

@@ -6,6 +6,7 @@ import io
 import os
 import random
 import shutil
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -15,9 +16,11 @@ from typing import IO, Any, TypeVar
 from scanner.config import StoreSettings
 from scanner.errors import JobError, OutageError, PictureError, UsageError
 from scanner.storage.fetched import OverLimit
-from scanner.storage.locations import locate, redact, scheme
+from scanner.storage.locations import WEB, locate, redact, scheme
 
 T = TypeVar("T")
+
+BLOCK_BYTES = 8 * 2**20
 
 _ANSWERS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 _LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.ENAMETOOLONG, errno.ELOOP)
@@ -65,8 +68,16 @@ class Store:
         return self.call(location, lambda filesystem, path: bytes(filesystem.cat_file(path)))
 
     def open(self, location: str) -> IO[bytes]:
-        file: IO[bytes] = self.call(location, lambda filesystem, path: filesystem.open(path, "rb"))
-        return file
+        """For a large file that is read in pieces."""
+        if scheme(location) == "file":
+            return self.call(location, lambda filesystem, path: filesystem.open(path, "rb"))
+        if scheme(location) in WEB:  # not every web server serves ranges
+            copy = tempfile.NamedTemporaryFile()  # noqa: SIM115
+            self.call(location, lambda filesystem, path: filesystem.get_file(path, copy.name))
+            return copy
+        if (info := self.info(location)) is None:
+            raise FileNotFoundError(location)
+        return io.BufferedReader(_Ranges(self, location, info["size"]), BLOCK_BYTES)
 
     def info(self, location: str) -> dict[str, Any] | None:
         try:
@@ -91,6 +102,34 @@ class Store:
                 raise UsageError(f"cannot write {redact(location)}: a file is in the way of its folder") from None
         except _ANSWERS as error:
             raise UsageError(redact(f"cannot write {location}: {error}")) from None
+
+
+class _Ranges(io.RawIOBase):
+    """An object as a file, each of whose reads is retried."""
+
+    def __init__(self, store: Store, location: str, size: int) -> None:
+        self._store, self._location, self._size, self._position = store, location, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        span = self._position, min(self._size, self._position + len(buffer))
+        data = (
+            self._store.call(self._location, lambda fs, path: fs.cat_file(path, start=span[0], end=span[1]))
+            if span[0] < span[1]
+            else b""
+        )
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
 
 @contextlib.contextmanager

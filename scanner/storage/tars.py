@@ -21,7 +21,7 @@ def index_tar(store: Store, location: str) -> tuple[dict[str, list[Any]], pa.Tab
     places: dict[str, list[Any]] = {"uri": [], "offset": [], "size": []}
     records = []
     with named("tar shard", location), store.open(location) as file:
-        info = store.info(location) or {}
+        version = version_of(store.info(location) or {})
         try:
             with tarfile.open(fileobj=file, mode="r:") as archive:
                 members = (m for m in archive if m.isfile() and not posixpath.basename(m.name).startswith("."))
@@ -37,7 +37,6 @@ def index_tar(store: Store, location: str) -> tuple[dict[str, list[Any]], pa.Tab
                     raise tarfile.ReadError("its end is missing")
         except (tarfile.TarError, ValueError) as error:
             raise UsageError(f"{redact(location)} is not a whole, uncompressed tar shard: {error}") from None
-    version = version_of(info)
     places["location"] = [location] * len(records)
     places["version"] = [version and f"{version}+{offset}" for offset in places["offset"]]
     return places, text_table(records)
@@ -49,7 +48,8 @@ def _sample_key(member: tarfile.TarInfo) -> tuple[str, str]:
 
 
 def _read_sample(archive: tarfile.TarFile, members: Any) -> tuple[list[tarfile.TarInfo], dict[str, Any]]:
-    pictures, record = [], {}
+    pictures = []
+    record: dict[str, Any] = {}
     for member in members:
         name = member.name.lower()
         if name.endswith(PICTURE_SUFFIXES):

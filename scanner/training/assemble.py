@@ -69,7 +69,7 @@ def train_bundle(recipe: Recipe, train: list[Example], dev: list[Example], shop:
         corneal=recipe.corneal or (base.card.corneal if base else Card.model_fields["corneal"].default),
         threshold=0,
         signal_thresholds={"cooccurrence_score": 0},
-        licence=" ".join(dict.fromkeys(filter(None, (base and base.card.licence, recipe.licence)))),
+        licence=" ".join(dict.fromkeys(filter(None, (base.card.licence if base else None, recipe.licence)))),
         training=record,
     )
     return Bundle(card, files) if recipe.whole_picture else _with_verdict(Bundle(card, files), recipe, dev, shop)

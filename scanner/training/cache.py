@@ -111,7 +111,7 @@ def _prepare(
     scale = wanted if shrink and wanted < 0.9 else 1.0
     size = max(1, round(grey.shape[1] * scale)), max(1, round(grey.shape[0] * scale))
     planes = [picture.rgb] if picture.alpha is None else [picture.rgb, picture.alpha]
-    pixels = np.dstack([Image.fromarray(plane).resize(size, Image.Resampling.LANCZOS) for plane in planes])
+    pixels = np.dstack([np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.LANCZOS)) for plane in planes])
     return (
         pixels[: size[1] - int(size[1] * WATERMARK_SHARE)],
         [Box(*(value * scale for value in box)) for box in boxes],

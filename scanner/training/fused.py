@@ -30,7 +30,7 @@ def fuse_layers(network: nn.Module) -> None:
         for layer, after in itertools.pairwise([*block, nn.Identity()]) if isinstance(block, nn.Sequential) else ():
             if isinstance(layer, nn.BatchNorm2d) and layer.training:
                 if kind := _ACTIVATIONS.get(type(after), _NONE):
-                    after.forward = nn.Identity().forward
+                    after.forward = nn.Identity().forward  # type: ignore[method-assign]
                 layer.forward = functools.partial(_Normalise.apply, layer, kind, layer.weight, layer.bias)  # type: ignore[method-assign]
 
 

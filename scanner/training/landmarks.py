@@ -27,7 +27,8 @@ def train_landmarks(faces: Sequence[Cached], recipe: LandmarkRecipe, seed: int, 
     for index in random.choice(len(faces), recipe.faces, p=weights / weights.sum()):
         pixels, face = augment(faces[index], random)
         x, y, size = face.box
-        box = Box(*((x, y) + random.normal(0, 0.025 * size, 2)), size * np.exp(random.normal(0, 0.06)))
+        dx, dy = random.normal(0, 0.025 * size, 2)
+        box = Box(x + dx, y + dy, size * np.exp(random.normal(0, 0.06)))
         patches.append(landmark_patch(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), box))
         points = [dlib.point(round(point.real), round(point.imag)) for point in to_patch(face.points, box)]
         shapes.append([dlib.full_object_detection(PATCH_RECTANGLE, dlib.points(points))])

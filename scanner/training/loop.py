@@ -100,7 +100,7 @@ def fit(name: str, network: nn.Module, lesson: Lesson, schedule: Schedule, bench
         if not losses.isfinite().all():
             raise JobError(f"training {name} diverged at step {done}; lower its learning_rate")
         optimizer.zero_grad()
-        losses.mean().backward()  # type: ignore[no-untyped-call]
+        losses.mean().backward()
         optimizer.step()
         done += 1
         seen = losses.detach().cpu().numpy()

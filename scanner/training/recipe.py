@@ -13,18 +13,18 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 class Schedule(Settings):
     steps: PositiveInt = 1000
     epochs: PositiveInt | None = None  # instead of steps: plain shuffled passes, without weights or mining
-    batch: int = Field(24, ge=2)
+    batch: int = Field(default=24, ge=2)
     learning_rate: PositiveFloat = 1e-3
     optimizer: Literal["adamw", "sgd"] = "adamw"  # sgd has momentum 0.9, a constant rate and no averaging
-    mining: float = Field(0, ge=0)  # the hardest pictures are drawn up to 1 + this times as often
+    mining: float = Field(default=0, ge=0)  # the hardest pictures are drawn up to 1 + this times as often
 
 
 class FaceRecipe(Schedule):
     backbone: Literal["mobilenetv4_small", "mobilenetv3_large", "efficientnet_b0"] = "mobilenetv3_large"
     start: str = "base"  # "base", "random", a Hugging Face model's name, or a .safetensors file
-    side: int = Field(128, ge=32, le=512)
+    side: int = Field(default=128, ge=32, le=512)
     frozen_stages: NonNegativeInt = 0  # the first stages cost the most to train, and change the least
-    warm_side: int | None = Field(None, ge=32)  # a cheaper side for the first `warm_steps`
+    warm_side: int | None = Field(default=None, ge=32)  # a cheaper side for the first `warm_steps`
     warm_steps: NonNegativeInt = 0
 
 
@@ -48,7 +48,7 @@ class Recipe(Settings):
     out: str
     work: str | None = None  # cache and checkpoints; by default beside `out`
     base: str | None = "shipped"
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     workers: NonNegativeInt = 0
     licence: str | None = None
@@ -58,7 +58,7 @@ class Recipe(Settings):
 
     family_weights: dict[str, PositiveFloat] = {}
     hold_back: dict[str, Annotated[int, Field(ge=2)]] = {}  # one picture in this many, by source
-    dev_one_in: int = Field(4, ge=2)  # where the list has no `split`
+    dev_one_in: int = Field(default=4, ge=2)  # where the list has no `split`
     false_positive_rate: Share = 0.001
     aligned_false_positive_rate: Share = 0.02
     second_stage_share: Share = 0.06  # of the real faces in the wild

@@ -32,7 +32,7 @@ def train_scout(items: Sequence[Cached], schedule: Schedule, bench: Bench) -> nn
         return fit_within(grey, SMALL_SIDE), [Box(*(value * scale for value in box)) for box in items[index].boxes]
 
     def sample(index: int, _: int, random: np.random.Generator) -> tuple[Array, Array]:
-        canvas = np.full((SCOUT_SIDE, SCOUT_SIDE), random.choice((0, 255, random.integers(256))), np.uint8)
+        canvas: Grey = np.full((SCOUT_SIDE, SCOUT_SIDE), random.choice((0, 255, int(random.integers(256)))), np.uint8)
         if faceless and random.random() < 0.6:
             canvas = cv2.resize(small(int(random.choice(faceless)))[0], canvas.shape)
         boxes: list[Box] = []

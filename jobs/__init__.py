@@ -1,0 +1,1 @@
+"""Entry scripts for `ray job submit`, and the benchmark."""

@@ -1,0 +1,1 @@
+"""The parts of `jobs/benchmark.py`. Each has a `run` that gives named figures."""

@@ -1,0 +1,50 @@
+"""Measures ganscan on this machine, which should be idle. docs/benchmark.md has the results and their commands."""
+
+import argparse
+import importlib
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+PARTS = {
+    "speed": "time per stage, pictures a second and memory, beside the peers' first step",
+    "interfaces": "the command, the job script and the Python API; start-up; a sweep's cost; --previous",
+    "scale": "ten million rows, and the rate at which the driver schedules",
+    "endurance": "rate and memory through a long scan",
+    "s3": "the rate from S3 with 30 ms added to each request (needs SeaweedFS's `weed`)",
+    "gpu": "pictures a second for one GPU, the cores that keep it busy, and its agreement with the CPU",
+    "groups": "copies found, wrong merges, and five million rows",
+    "corneal": "AUC against coverage on labelled 1024 px pictures",
+    "shortcuts": "how well size, format and bytes alone tell the labels apart (needs scikit-learn)",
+    "prevalence": "coverage of the interval, by simulation",
+}
+
+
+def main() -> None:
+    listing = "\n".join(f"  {name:<12}{text}" for name, text in PARTS.items())
+    parser = argparse.ArgumentParser(
+        description=f"{__doc__}\n\n{listing}", formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("pictures", nargs="?", help="a local folder or list")
+    parser.add_argument("--part", action="append", choices=PARTS, help="by default: speed")
+    parser.add_argument("--cpus", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--sample", type=int, default=600, help="pictures for the baseline and the stage times")
+    parser.add_argument("--rows", type=int, help="for scale, endurance and groups")
+    parser.add_argument("--plot", help="for corneal: the PNG to write")
+    options = parser.parse_args()
+    if not options.pictures and options.part != ["prevalence"]:
+        parser.error("name a folder or a list of pictures")
+
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
+    for part in options.part or ["speed"]:
+        print(f"\n{part}")
+        with tempfile.TemporaryDirectory() as scratch:
+            options.scratch = Path(scratch)
+            for name, figure in importlib.import_module(f"jobs.bench.{part}").run(options):
+                print(f"  {name:<52}{figure}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+import os
+import tempfile
+from pathlib import Path
+
+# Before Ray and botocore are imported: left alone, both ask addresses outside this machine.
+_home = tempfile.TemporaryDirectory(prefix="home")
+Path(_home.name, "ray_bootstrap_config.yaml").write_text("{}")
+Path(_home.name, "faults").mkdir()
+for _name in [name for name in os.environ if name.startswith(("AWS_", "RAY_")) or name.lower().endswith("_proxy")]:
+    del os.environ[_name]
+os.environ.update(
+    XDG_CACHE_HOME=os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
+    HOME=_home.name,
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_worker_niceness="0",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="secret-for-testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    FAULT_FOLDER=str(Path(_home.name, "faults")),
+    GANSCAN_REPLICA_DEVICE="cpu",
+    OMP_NUM_THREADS="1",
+    PYTHONPATH=str(Path(__file__).parent / "injected"),
+)
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+from tests import servers  # noqa: E402
+from tests.pictures import write_crawl  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def crawl(tmp_path_factory):
+    return write_crawl(tmp_path_factory.mktemp("crawl"))
+
+
+@pytest.fixture(scope="session")
+def _s3():
+    with servers.s3() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(_s3, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", _s3.url)
+    yield _s3.with_new_bucket()
+    _s3.refuse = lambda environ: False
+
+
+@pytest.fixture
+def web():
+    with servers.web() as server:
+        yield server

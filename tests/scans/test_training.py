@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from scanner import api
+from scanner.errors import UsageError
+from scanner.imaging.face import Box
+from scanner.models.bundle import shipped_bundle
+from scanner.pipeline.measure import Measurer
+from scanner.training import loop
+from scanner.training.cache import Cached, Example
+from scanner.training.recipe import Schedule
+from scanner.training.scout import train_scout
+from tests.pictures import encoded, portrait, write_list
+
+TINY = {"backbone": "mobilenetv4_small", "start": "random", "side": 32, "steps": 60, "batch": 8, "learning_rate": 0.003}
+
+
+def tinted(variant):
+    """Stands in for a generator: its mark is a blue cast."""
+    return Image.fromarray((np.asarray(portrait(variant)) * (0.55, 0.8, 1)).astype(np.uint8))
+
+
+@pytest.fixture(scope="module")
+def manifest(tmp_path_factory):
+    folder, measurer, rows = tmp_path_factory.mktemp("labelled"), Measurer(shipped_bundle()), []
+    for variant in range(40):
+        (folder / f"{variant}.jpg").write_bytes(encoded(tinted(variant) if variant % 2 else portrait(variant)))
+        points = measurer.measure_pixels(np.asarray(portrait(variant))).face.points.view(float)
+        label = "generated" if variant % 2 else "real"
+        rows.append((f"{variant}.jpg", label, "dev" if variant >= 24 else "train", " ".join(map(str, points))))
+    return write_list(folder / "labels.csv", rows, ("uri", "label", "split", "landmarks"))
+
+
+def tells_them_apart(model):
+    real, generated = api.check([encoded(portrait(99)), encoded(tinted(99))], model=model)
+    return real["score"] < generated["score"]
+
+
+def test_a_whole_bundle_trains_from_ones_own_labels_and_landmarks(manifest, tmp_path):
+    parts = {
+        "landmarks": {"faces": 60, "cascades": 5, "trees": 30, "depth": 2},
+        "cooccurrence": {"steps": 5, "batch": 4},
+    }
+    (config := tmp_path / "own.yaml").write_text("base: null")
+    bundle = api.train(config, manifest=manifest, out=tmp_path / "own", face=TINY, **parts)
+    assert tells_them_apart(tmp_path / "own")
+    assert (bundle.card.licence, bundle.card.training["base"]) == ("", None)
+    assert not set(bundle.files.values()) & {
+        shipped_bundle().files[name] for name in ("landmarks.dat", "face.safetensors")
+    }
+    assert bundle.card.training["dev"]["flagged"]["generated"]["pictures"] == 8
+
+
+def test_tuning_keeps_the_other_parts_and_an_interrupted_run_ends_the_same(manifest, tmp_path, monkeypatch):
+    def tune(name, progress=lambda *_: None):
+        parts = {"face": {"side": 96, "steps": 4, "batch": 4, "mining": 2}}
+        return api.train(manifest=manifest, out=tmp_path / name, progress=progress, **parts)
+
+    def interrupt(stage, done, total):
+        if (stage, done) == ("training face", 2):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    whole, steps = tune("whole"), []
+    with pytest.raises(KeyboardInterrupt):
+        tune("cut", interrupt)
+    assert (
+        tune("cut", lambda stage, done, _: stage == "training face" and steps.append(done)).model_id == whole.model_id
+    )
+    assert steps == [3, 4]
+    changed = {name for name, data in whole.files.items() if data != shipped_bundle().files[name]}
+    assert changed - {"face.onnx"} == {"face.safetensors"}
+    assert "Non-commercial" in whole.card.licence
+
+
+def test_a_whole_picture_bundle_scores_pictures_without_a_face(manifest, tmp_path):
+    planes = {"planes": 3, "history": [75, 95], "optimizer": "sgd", "learning_rate": 0.01, "epochs": 12, "batch": 8}
+    api.train(manifest=manifest, out=tmp_path / "conet", whole_picture=True, cooccurrence=planes)
+    assert tells_them_apart(tmp_path / "conet")
+    (tmp_path / "plain.png").write_bytes(encoded(Image.new("RGB", (64, 64)), "PNG"))
+    assert api.scan(tmp_path / "plain.png", tmp_path / "out", model=tmp_path / "conet").statuses == {"ok": 1}
+
+
+def test_the_scout_learns_where_a_face_is(tmp_path):
+    items = [Cached(Example("", False), np.asarray(portrait()), [Box(128, 118, 100)], None)]
+    scout = train_scout(
+        items, Schedule(steps=150, batch=8, learning_rate=0.01), loop.Bench(tmp_path, 0, "cpu", 0, lambda *_: None)
+    )
+    logits = scout(torch.from_numpy(np.array(portrait(side=128).convert("L")))[None])[0, 0]
+    assert divmod(int(logits.argmax()), 16) in [(row, column) for row in (6, 7, 8) for column in (7, 8)]
+
+
+def test_one_label_alone_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="0 generated"):
+        api.train(manifest=write_list(tmp_path / "a.csv", [("a.jpg", "real")], ("uri", "label")), out=tmp_path / "a")

@@ -1,0 +1,51 @@
+"""What can be checked of deploy/ without a container engine or Kubernetes."""
+
+import re
+import shlex
+import tomllib
+from pathlib import Path
+
+import pytest
+import typer
+import yaml
+from packaging.requirements import Requirement
+
+from scanner.cli.main import app
+
+ROOT = Path(__file__).parents[2]
+LOCKED = dict(re.findall(r"^([\w-]+)==(\S+)", (ROOT / "requirements.lock").read_text(), re.MULTILINE))
+
+
+@pytest.mark.parametrize("name", ["cpu", "gpu"])
+def test_a_rayjob_fits_the_command_the_lock_file_and_the_secret(name):
+    spec = yaml.safe_load((ROOT / f"deploy/rayjob-{name}.yaml").read_text())["spec"]
+    _, script, *arguments = shlex.split(spec["entrypoint"])
+    assert (ROOT / script.removeprefix("/app/")).exists()
+    asked = typer.main.get_command(app).commands["scan"].make_context("scan", arguments).params
+    cluster = spec["rayClusterSpec"]
+    assert cluster["rayVersion"] == LOCKED["ray"]
+    secret, gpus = yaml.safe_load((ROOT / "deploy/secret.yaml").read_text())["metadata"]["name"], 0
+    for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
+        (container,) = group["template"]["spec"]["containers"]
+        assert container["envFrom"] == [{"secretRef": {"name": secret}}]
+        on_gpu = int(container["resources"]["limits"].get("nvidia.com/gpu", 0))
+        assert container["image"] == ("ganscan:cuda" if on_gpu else "ganscan:cpu")
+        gpus += on_gpu * group.get("minReplicas", 1)
+    assert gpus == asked["gpus"]
+
+
+def test_the_dockerfile_copies_only_what_exists():
+    copied = [
+        name
+        for line in re.findall(r"^COPY (.*) \S+$", (ROOT / "deploy/Dockerfile").read_text(), re.M)
+        for name in line.split()
+    ]
+    assert "scanner" in copied
+    assert [name for name in copied if not (ROOT / name).exists()] == []
+
+
+def test_the_lock_file_satisfies_every_dependency():
+    for requirement in map(
+        Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    ):
+        assert LOCKED[requirement.name] in requirement.specifier
