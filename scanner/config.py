@@ -13,7 +13,7 @@ DEFAULT_MAX_BYTES = 128 * 2**20
 class CornealSettings(Settings):
     method: Literal["ganscan", "paper"] = "ganscan"
     min_eye_distance_px: NonNegativeFloat = 60
-    min_clarity: float = 3.6  # the default method's gate; lower answers more often, and less well
+    min_clarity: float = -1.18  # the default method's gate; lower answers more often, and less well
 
     # The paper's method, with its authors' values.
     canny_sigma: PositiveFloat = 2

@@ -1,5 +1,6 @@
 """The `ganscan` command, and its exit statuses."""
 
+import io
 import os
 import signal
 import sys
@@ -47,6 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # how `ray job stop` and Kubernetes ask
     # The work is spread by picture, so the libraries' own threads would only get in each other's way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no failure
     try:
         app(arguments, prog_name="ganscan")
     except UsageError as error:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -56,7 +57,10 @@ class Session:
             import ray
 
             if not ray.is_initialized():
+                on_terminate = signal.getsignal(signal.SIGTERM)
                 self._join(ray) if self._address and self._address != "local" else self._start_private(ray)
+                with contextlib.suppress(ValueError, TypeError):  # off the main thread, Ray has not replaced it
+                    signal.signal(signal.SIGTERM, on_terminate)
             self._ray = ray
         return self._ray
 
@@ -97,7 +101,7 @@ class Session:
             raise UsageError(f"cannot join the Ray cluster at {self._address}: {str(error).splitlines()[0]}") from None
 
     def _start_private(self, ray: Any) -> None:
-        from ray._private import node, ray_constants
+        from ray._private import node, ray_constants, utils
 
         self.private = True
         # A socket's path may have 107 bytes, and Ray adds 70 to this.
@@ -119,6 +123,8 @@ class Session:
         with (
             mock.patch.dict(os.environ, {**ONE_THREAD, reaper.MARK: folder}),
             mock.patch.multiple(node.Node, **skipped),
+            # The agent then runs as in a minimal install of Ray: no servers, and a second less to start.
+            mock.patch.object(utils, "get_dashboard_dependency_error", ImportError),
         ):
             ray.init(
                 "local",

@@ -16,6 +16,7 @@ from scanner.imaging.arrays import RGB, Array, Grey
 
 # Pillow knows dozens more, and one of them (EPS) runs an external program on untrusted bytes.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
+STRIP_PIXELS = 2**22
 
 Image.MAX_IMAGE_PIXELS = None  # `decode` applies its own limit, before any pixel is read
 warnings.filterwarnings("ignore", module=r"PIL\.")  # remarks on odd metadata, one for each file
@@ -34,16 +35,13 @@ def decode(data: bytes, max_pixels: int = DEFAULT_MAX_PIXELS) -> Picture:
         raise PictureError("empty", "the file has no bytes")
     _register_formats()
     try:
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        image, name = _open(data, max_pixels)
         if image.width * image.height > max_pixels:
             raise PictureError("too_many_pixels", f"{image.width}x{image.height} is over {max_pixels:,} pixels")
-        name = "JPEG" if image.format == "MPO" else str(image.format)
         rgb = _decode_plain_jpeg(data, image.mode) if name == "JPEG" else None
         rgb, alpha = _decode_with_pillow(image) if rgb is None else (rgb, None)
     except (PictureError, ImportError):
         raise
-    except UnidentifiedImageError:
-        raise _unidentified(data) from None
     except MemoryError:
         raise PictureError("too_many_pixels", "the picture does not fit in memory") from None
     except Exception as error:  # the decoders raise a dozen types on damaged input
@@ -51,6 +49,7 @@ def decode(data: bytes, max_pixels: int = DEFAULT_MAX_PIXELS) -> Picture:
         cut = any(word in text.lower() for word in ("truncat", "premature", "end of file", "not enough"))
         raise PictureError("truncated" if cut or _is_cut(data) else "corrupt", text) from None
     turn = _orientation(image)
+    image.close()
     return Picture(_upright(rgb, turn), name, None if alpha is None else _upright(alpha, turn))
 
 
@@ -60,6 +59,8 @@ def _register_formats() -> None:
     from PIL import AvifImagePlugin, TiffImagePlugin, WebPImagePlugin  # noqa: F401
 
     Image.preinit()
+    for order in (TiffImagePlugin.II, TiffImagePlugin.MM):  # CMYK with an alpha channel, which is left out
+        TiffImagePlugin.OPEN_INFO.setdefault((order, 5, (1,), 1, (8,) * 5, (2,)), ("CMYK", "CMYKX"))
     pillow_heif.register_heif_opener(thumbnails=False, decode_threads=1)
 
 
@@ -75,18 +76,24 @@ def _decode_plain_jpeg(data: bytes, mode: str) -> RGB | None:
 
 
 def _decode_with_pillow(image: Image.Image) -> tuple[RGB, Grey | None]:
+    """Converts in strips, so that a very large picture is in memory only twice."""
     image.load()
-    if image.mode.startswith(("I", "F")):  # 16-bit or floating grey, which `convert` would clip to white
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        full = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
-        image = Image.fromarray(np.clip(values * (255 / full) + 0.5, 0, 255).astype(np.uint8))
-    if not image.has_transparency_data:
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB")), None
-    rgba = image if image.mode == "RGBA" else image.convert("RGBA")
-    alpha = rgba.getchannel("A")
-    white = Image.new("RGB", rgba.size, "white")
-    white.paste(rgba, mask=alpha)
-    return np.asarray(white), None if alpha.getextrema()[0] == 255 else np.asarray(alpha)
+    rgb = np.empty((image.height, image.width, 3), np.uint8)
+    alpha = np.empty(rgb.shape[:2], np.uint8) if image.has_transparency_data else None
+    rows = max(1, STRIP_PIXELS // image.width)
+    # 16-bit and floating grey, which `convert` would clip to white.
+    full = 65535 if image.mode.startswith("I") else 1 if image.mode == "F" and np.max(image.getextrema()) <= 1 else None
+    for top in range(0, image.height, rows):
+        strip = image if rows >= image.height else image.crop((0, top, image.width, min(image.height, top + rows)))
+        if full:
+            values = np.nan_to_num(np.asarray(strip, np.float32)) * (255 / full)
+            strip = Image.fromarray(np.clip(values + 0.5, 0, 255).astype(np.uint8))
+        if alpha is not None:
+            rgba, strip = strip.convert("RGBA"), Image.new("RGB", strip.size, "white")
+            strip.paste(rgba, mask=rgba)
+            alpha[top : top + rows] = rgba.getchannel("A")
+        rgb[top : top + rows] = strip if strip.mode == "RGB" else strip.convert("RGB")
+    return rgb, None if alpha is None or alpha.min() == 255 else alpha
 
 
 def _orientation(image: Image.Image) -> object:
@@ -115,12 +122,22 @@ def _is_cut(data: bytes) -> bool:
     return end > len(data)
 
 
-def _unidentified(data: bytes) -> PictureError:
+def _open(data: bytes, max_pixels: int) -> tuple[Image.Image, str]:
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        return image, "JPEG" if image.format == "MPO" else str(image.format)
+    except UnidentifiedImageError:
+        pass
     if _is_cut(data):
-        return PictureError("truncated", "the file is shorter than its header says")
-    for name in FORMATS:
-        accept = Image.OPEN[name][1]
-        if accept is not None and accept(data[:16]) is True:
-            return PictureError("corrupt", f"it starts like {name}, but the header is cut, damaged or of a rare kind")
-    kind = "HTML, XML or SVG text" if data.lstrip()[:1] == b"<" else "no known picture format"
-    return PictureError("not_a_picture", f"the content is {kind}")
+        raise PictureError("truncated", "the file is shorter than its header says")
+    names = [name for name in FORMATS if (accept := Image.OPEN[name][1]) and accept(data[:16]) is True]
+    if not names:
+        kind = "HTML, XML or SVG text" if data.lstrip()[:1] == b"<" else "no known picture format"
+        raise PictureError("not_a_picture", f"the content is {kind}")
+    from scanner.imaging.rare import decode_rare
+
+    if rare := decode_rare(data, names[-1], max_pixels):
+        return rare, names[-1]
+    if names[-1] == "JPEG" and not data.endswith(b"\xff\xd9"):
+        raise PictureError("truncated", "the JPEG ends within its header")
+    raise PictureError("corrupt", f"it starts like {names[-1]}, but the header is cut, damaged or of a rare kind")

@@ -22,7 +22,7 @@ FLOOR = 0.05  # of the peak; fainter light is noise
 # The gate for the portrait setting: weights on the lesser and the greater of the eyes' `clarity`. It sees no label
 # and no overlap, and passes the faces on which the overlap told the classes apart best in the tuning half.
 CLARITY_WEIGHTS = np.array(
-    [[0.44, 1.51, 0.74, 0.78, 1.02, -1.08, 2.16], [-0.11, -0.61, -0.12, -1.13, -0.08, -2.64, -3.16]]
+    [[0.45, 1.45, 1.09, 0.67, 1.58, -0.32, 5.45], [-0.36, -1.0, -0.21, -1.76, -0.44, -2.52, -5.13]]
 )
 
 _DISC = (np.abs(np.arange(-WINDOW, WINDOW + 1) + 1j * np.arange(-WINDOW, WINDOW + 1)[:, None]) < WINDOW + 0.5).astype(

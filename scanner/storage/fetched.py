@@ -23,17 +23,15 @@ class OverLimit(Exception):
 def request_headers(wanted: Wanted) -> dict[str, str]:
     if wanted.offset is not None and wanted.size:
         return {"Range": f"bytes={wanted.offset}-{wanted.offset + wanted.size - 1}"}
-    if not wanted.known_version:
-        return {}
-    if wanted.known_version.endswith(" GMT"):
-        return {"If-Modified-Since": wanted.known_version}
-    return {"If-None-Match": wanted.known_version}
+    return {"If-None-Match": wanted.known_version} if wanted.known_version else {}
 
 
 async def read_body(response: Any, limit: int) -> Fetched:
     """An aiohttp response's body. It is counted as it arrives, since a server can lie about its length."""
-    version = response.headers.get("ETag") or response.headers.get("Last-Modified")
-    if response.status == 304:
+    headers = response.headers
+    dated = "Last-Modified" in headers and response.content_length is not None
+    version = headers.get("ETag") or (f'"{response.content_length}@{headers["Last-Modified"]}"' if dated else None)
+    if response.status == 304 or (version and version == response.request_info.headers.get("If-None-Match")):
         return Fetched(None, version)
     chunks, size = [], 0
     if (response.content_length or 0) > limit:

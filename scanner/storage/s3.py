@@ -63,7 +63,7 @@ class S3Reader:
             return await read_body(response, limit) if response.status in (200, 206, 304) else None
 
     async def _read_through_s3fs(self, bucket: str, key: str, headers: dict[str, str], limit: int) -> Fetched:
-        options = {name.replace("-", ""): value for name, value in headers.items() if name != "If-Modified-Since"}
+        options = {name.replace("-", ""): value for name, value in headers.items()}
         try:
             answer = await self._filesystem._call_s3("get_object", Bucket=bucket, Key=key, **options)
         except OSError as error:

@@ -96,19 +96,25 @@ def _uri_index(names: Sequence[str], wanted: str | None) -> int:
     return matches[0]
 
 
-def _find_header(file: IO[bytes], uri_column: str | None) -> tuple[list[str], str, int] | None:
-    """The header's names, its delimiter, and the lines up to it, which are read. Titles above it are passed over."""
-    widest: list[str] = []
-    for number in range(1, HEADER_LINES + 1):
-        line = file.readline(2**20).decode("utf-8-sig")
-        if "\0" in line:
+def _first_lines(file: IO[bytes]) -> Iterator[tuple[str, int]]:
+    """Each line, and where the next one starts."""
+    end = 0
+    for line in file.read(2**20).splitlines(keepends=True)[:HEADER_LINES]:
+        if b"\0" in line:  # UTF-16 without its mark is valid UTF-8
             raise UnicodeError
-        if "\r" in line.rstrip("\r\n"):
-            raise UsageError("its lines end in a bare carriage return; save it as plain 'CSV UTF-8'")
+        end += len(line)
+        yield line.decode("utf-8-sig"), end
+
+
+def _find_header(file: IO[bytes], uri_column: str | None) -> tuple[list[str], str, int] | None:
+    """The header's names, its delimiter and its line. Leaves the file below it, so titles are passed over."""
+    widest: list[str] = []
+    for number, (line, end) in enumerate(_first_lines(file), 1):
         for delimiter in DELIMITERS:
-            names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            names = next(csv.reader([line], delimiter=delimiter), [])
             if _uri_matches(names, uri_column):
-                return [name.strip() or f"{UNNAMED}{index + 1}" for index, name in enumerate(names)], delimiter, number
+                file.seek(end)
+                return names, delimiter, number
             widest = max(widest, names if line.strip() else [], key=len)
     if widest:
         _uri_index(widest, uri_column)
@@ -116,7 +122,9 @@ def _find_header(file: IO[bytes], uri_column: str | None) -> tuple[list[str], st
 
 
 def _read_csv(file: IO[bytes], uri_column: str | None) -> Iterator[pa.Table]:
-    names, delimiter, header_line = _find_header(file, uri_column) or ([uri_column or "uri"], ",", 0)
+    header, delimiter, header_line = _find_header(file, uri_column) or ([uri_column or "uri"], ",", 0)
+    names = [name.strip() or f"{UNNAMED}{index + 1}" for index, name in enumerate(header)]
+    spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])  # typed as "a, b, c"
     yield pa.schema([(name, pa.string()) for name in names]).empty_table()
     ragged = []
 
@@ -134,6 +142,8 @@ def _read_csv(file: IO[bytes], uri_column: str | None) -> Iterator[pa.Table]:
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ):
             _refuse_open_quotes(batch, delimiter)
+            if spaced:
+                batch = pa.record_batch([pc.utf8_ltrim(column, " ") for column in batch.columns], names)
             blank = pc.equal(pc.utf8_trim_whitespace(pc.binary_join_element_wise(*batch.columns, "")), "")
             yield pa.Table.from_batches([batch.filter(pc.invert(blank))])
     except pa.ArrowInvalid as error:
@@ -194,10 +204,8 @@ def _read_jsonl(file: IO[bytes], uri_column: str | None) -> Iterator[pa.Table]:
 
 
 def _read_text(file: IO[bytes], uri_column: str | None) -> Iterator[pa.Table]:
-    first = file.readline(2**20).decode("utf-8-sig")
+    first = next((line for line, _ in _first_lines(file) if line.strip()), "")
     file.seek(0)
-    if "\0" in first:
-        raise UnicodeError
     if any(_uri_matches(first.replace('"', "").split(delimiter), uri_column) for delimiter in DELIMITERS):
         yield from _read_csv(file, uri_column)  # a table after all, as a spreadsheet's "Text" format is
         return

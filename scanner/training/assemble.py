@@ -91,7 +91,9 @@ def _train_parts(
     data = _key(train, labeller, shrink)
     items = _cache(shop.folder / f"cache-{data}", train, labeller, shrink, shop)
     faces = [item for item in items if item.face]
-    log.info("%d of %d training pictures were read; %d show a face.", len(items), len(train), len(faces))
+    log.info("%d of %d training pictures were read.", len(items), len(train))
+    if not recipe.whole_picture:
+        log.info("%d of them have a face with landmarks.", len(faces))
     device = recipe.device if recipe.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
 
     def bench(name: str, part: Settings) -> Bench:

@@ -22,6 +22,8 @@ SAVED = {
     "tabs.tsv": CLEAN.replace(",", "\t"),
     "tabs.txt": CLEAN.replace(",", "\t"),
     "excel.csv": "\ufeffsep=;\r\n" + CLEAN.replace(",", ";").replace("\n", "\r\n"),
+    "mac.csv": CLEAN.replace("\n", "\r"),
+    "typed.csv": CLEAN.replace(",", ", "),
     "empty rows.csv": "\n" + CLEAN.replace("\n", "\n,\n\n  \n"),
     "title.csv": "Accounts, week 1\n,\n" + CLEAN,
     "spare columns.csv": CLEAN.replace("\n", ",,\n"),

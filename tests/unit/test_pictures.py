@@ -5,12 +5,14 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from scanner import api
 from scanner.imaging.decode import decode
+from scanner.imaging.rare import decode_rare
 from tests.pictures import encoded, portrait, scene
 
 pillow_heif.register_heif_opener()
@@ -32,8 +34,26 @@ SAVED = {
     "avif": lambda: encoded(FACE, "AVIF", quality=90, speed=9),
     "heic": lambda: encoded(FACE, "HEIF", quality=90),
     "bmp": lambda: encoded(FACE, "BMP"),
+    "float tiff": lambda: float_tiff(),
+    "jpeg with a late height": lambda: late_height(encoded(FACE)),
     "tiff": lambda: encoded(FACE, "TIFF", compression="tiff_lzw"),
 }
+
+
+def float_tiff():
+    tifffile.imwrite(file := io.BytesIO(), np.asarray(FACE, np.float32) / 255, photometric="rgb")
+    return file.getvalue()
+
+
+def late_height(jpeg):
+    at = jpeg.index(b"\xff\xc0") + 5
+    return jpeg[:at] + b"\0\0" + jpeg[at + 2 : -2] + b"\xff\xdc\0\x04" + jpeg[at : at + 2] + b"\xff\xd9"
+
+
+def test_the_decoder_of_rare_variants_agrees_with_pillow_and_keeps_the_limit():
+    data = SAVED["avif"]()
+    assert np.abs(np.asarray(decode_rare(data, "AVIF", 10**6), int) - decode(data).rgb).mean() < 3
+    assert decode_rare(data, "AVIF", 1000) is None
 
 
 def assert_alike(data, reference):

@@ -1,0 +1,56 @@
+"""Valid files that Pillow does not open: 12-bit JPEG, HEIC sequences, early AVIF, floating-point TIFF and the like."""
+
+import io
+import re
+
+import numpy as np
+from PIL import Image
+
+# FFmpeg's reader is always named: left to guess, it would follow a playlist to other files and hosts.
+_READERS = {"JPEG": "jpeg_pipe", "AVIF": "mov", "HEIF": "mov"}
+_NO_HEIGHT = re.compile(rb"\xff[\xc0-\xc2]\0.\x08(\0\0)", re.DOTALL)
+_LATE_HEIGHT = re.compile(rb"\xff\xdc\0\x04(..)", re.DOTALL)
+
+
+def decode_rare(data: bytes, name: str, max_pixels: int) -> Image.Image | None:
+    """The first frame, or None if it cannot be read without any error."""
+    if name == "TIFF":
+        return _decode_tiff(data, max_pixels)
+    if name not in _READERS or (name == "JPEG" and not data.endswith(b"\xff\xd9")):
+        return None
+    if name == "JPEG" and (blank := _NO_HEIGHT.search(data)) and (late := _LATE_HEIGHT.search(data)):
+        # A scanner may give the height only after the last line.
+        return Image.open(io.BytesIO(data[: blank.start(1)] + late[1] + data[blank.end(1) :]), formats=["JPEG"])
+    return _decode_with_ffmpeg(data, _READERS[name], max_pixels)
+
+
+def _decode_with_ffmpeg(data: bytes, reader: str, max_pixels: int) -> Image.Image | None:
+    import av
+
+    if reader == "mov" and b"grid" in data[:4096]:  # each stream is then only one tile
+        return None
+    options = {"max_pixels": str(max_pixels), "err_detect": "explode", "threads": "1"}
+    try:
+        with av.open(io.BytesIO(data), "r", reader, options) as container:
+            stream = container.streams.video[0]
+            stream.codec_context.options = options
+            frame = next(container.decode(stream))
+            return frame.to_image().rotate(frame.rotation, expand=True)
+    except (av.FFmpegError, IndexError, StopIteration):
+        return None
+
+
+def _decode_tiff(data: bytes, max_pixels: int) -> Image.Image | None:
+    import tifffile
+    from skimage.util import img_as_ubyte
+
+    tifffile.logger().disabled = True
+    try:
+        page = tifffile.TiffFile(io.BytesIO(data)).pages.first
+        if page.photometric != tifffile.PHOTOMETRIC.RGB or page.nbytes > 3 * max_pixels:
+            return None
+        values = np.moveaxis(page.asarray(), page.axes.index("S"), -1)[..., :3]
+    except (ValueError, LookupError):
+        return None
+    values = img_as_ubyte(np.clip(np.nan_to_num(values), 0, 1) if values.dtype.kind == "f" else values)
+    return Image.fromarray(values)
