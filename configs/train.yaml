@@ -32,7 +32,7 @@ hold_back:
 
 false_positive_rate: 0.001
 aligned_false_positive_rate: 0.02
-second_stage_share: 0.06
+second_stage_share: 0.1
 
 scout: {steps: 3000, batch: 32, learning_rate: 0.004}
 landmarks: {faces: 12000, oversampling: 4}

@@ -8,8 +8,8 @@ from scanner.storage.results import ResultFolder
 
 
 def random_hashes(count, seed=0):
-    digits = np.random.default_rng(seed).bytes(32 * count).hex()
-    return [digits[start : start + 64] for start in range(0, len(digits), 64)]
+    digits = np.random.default_rng(seed).bytes(72 * count)
+    return digits.hex(" ", 72).split()
 
 
 def write_results(path, score, threshold=3.0, shard_size=1000, **columns):

@@ -12,8 +12,8 @@ from jobs.bench.watch import GANSCAN, Figures, listed, spread, watch
 from scanner.imaging.arrays import RGB, Array
 from scanner.imaging.conditions import Conditioner, parse_conditions
 from scanner.imaging.decode import decode
-from scanner.imaging.hashes import perceptual_hashes
-from scanner.review.groups import MAX_DISTANCE, group_rows
+from scanner.imaging.hashes import HASH_BITS, perceptual_hashes
+from scanner.review.groups import MAX_DISTANCE, MIN_SET_BITS, WORDS, group_rows
 from scanner.schema import KEY, MEASURED
 from scanner.storage.results import ResultFolder
 
@@ -70,14 +70,15 @@ def run(options: Namespace) -> Figures:
 
 
 def _nearest_strangers(hashes: list[tuple[str, str]], rows: int) -> Figures:
-    words = np.frombuffer(bytes.fromhex("".join(map("".join, hashes))), np.uint64).reshape(-1, 2, 4)
-    columns, counts = np.ascontiguousarray(words.transpose(1, 2, 0)), np.zeros(257, np.int64)
+    words = np.frombuffer(bytes.fromhex("".join(map("".join, hashes))), np.uint64).reshape(-1, 2, WORDS)
+    words = words[np.bitwise_count(words[:, 0]).sum(1) >= MIN_SET_BITS]
+    columns, counts = np.ascontiguousarray(words.transpose(1, 2, 0)), np.zeros(HASH_BITS + 1, np.int64)
     for row in range(1, len(words)):
         distances = np.bitwise_count(columns[:, :, :row] ^ words[row, 0, :, None]).sum(1, np.uint16).min(0)
-        counts += np.bincount(distances, minlength=257)
+        counts += np.bincount(distances, minlength=HASH_BITS + 1)
     within = np.cumsum(counts)
-    yield "pairs within 30, 40, 50, 60, 70 and 80 bits", f"{within[30:81:10].tolist()} of {within[-1]:,}"
-    # A straight line through the logarithms of the tail. The tail bends downward, so this errs high.
+    yield "pairs within 40, 60, 80, 100, 120 and 140 bits", f"{within[40:141:20].tolist()} of {within[-1]:,}"
+    # A straight line through the logarithms of the tail, which is a rough guide so far out.
     if len(tail := np.flatnonzero((within >= 30) & (within <= 30_000))) > 1:
         pairs = np.exp(np.polyval(np.polyfit(tail, np.log(within[tail]), 1), MAX_DISTANCE)) * (rows / len(words)) ** 2
         yield f"wrong pairs expected among {rows:,} such pictures", f"{pairs:.2g}"
@@ -87,11 +88,13 @@ def _write_folder(path: Path, rows: int) -> None:
     folder, schema, random = ResultFolder(str(path)), pa.schema([*KEY, *MEASURED]), np.random.default_rng(0)
     fingerprint = {"threshold": 3, "shard_size": SHARD, "conditions": [["none", []]]}
     folder.claim({"fingerprint": fingerprint, "shards": -(-rows // SHARD)})
-    avatar = random.integers(256, size=(3, 1, 32), dtype=np.uint8)
+    avatar = random.integers(256, size=(3, 1, 8 * WORDS), dtype=np.uint8)
     for shard, start in enumerate(range(0, rows, SHARD)):
         ids = np.arange(start, min(rows, start + SHARD))
-        digests = random.integers(256, size=(3, len(ids), 32), dtype=np.uint8)
-        digests[:, ::5] = avatar ^ np.packbits(random.random((3, len(ids[::5]), 256)) < 0.01, axis=2)  # recompressed
+        digests = random.integers(256, size=(3, len(ids), 8 * WORDS), dtype=np.uint8)
+        digests[:, ::5] = avatar ^ np.packbits(
+            random.random((3, len(ids[::5]), HASH_BITS)) < 0.01, axis=2
+        )  # recompressed
         score = random.normal(-5, 2.6, len(ids))
         columns = {
             "row_id": ids,
@@ -100,7 +103,7 @@ def _write_folder(path: Path, rows: int) -> None:
         }
         columns |= {"score": score, "flagged": score >= 3}
         for name, block in zip(("phash", "phash_mirror", "sha256"), digests, strict=True):
-            columns[name] = block.tobytes().hex(" ", 32).split()
+            columns[name] = block[:, : (size := 32 if name == "sha256" else 8 * WORDS)].tobytes().hex(" ", size).split()
         folder.commit(
             shard, pa.table({f.name: pa.array(columns.get(f.name, pa.nulls(len(ids), f.type)), f.type) for f in schema})
         )

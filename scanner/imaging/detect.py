@@ -57,19 +57,25 @@ def _search_proposals(grey: Grey, scout: Scout) -> list[Box]:
     peaks = np.argwhere((logit >= cv2.dilate(logit, np.ones((3, 3), np.uint8))) & (logit > SCOUT_MIN_LOGIT))
     cell = max(grey.shape) / SCOUT_SIDE * SCOUT_STRIDE
     boxes: list[Box] = []
-    for row, column in sorted(peaks.tolist(), key=lambda peak: -logit[peak[0], peak[1]])[:MAX_FACES]:
+    for rank, (row, column) in enumerate(sorted(peaks.tolist(), key=lambda peak: -logit[peak[0], peak[1]])[:MAX_FACES]):
         centre = complex(column + 0.5 + dx[row, column], row + 0.5 + dy[row, column]) * cell
         if any(abs(centre - complex(box.x, box.y)) < box.size / 2 for box in boxes):
             continue
-        if box := _confirm(grey, centre, cell * 2 ** float(np.clip(log_size[row, column], -1, 5))):
+        size = cell * 2 ** float(np.clip(log_size[row, column], -1, 5))
+        # A look around costs five glances, and almost never finds a face behind a weak, later proposal.
+        likely = rank == 0 or logit[row, column] > 0
+        if box := _glance(grey, centre, size) or (_look_around(grey, centre, size) if likely else None):
             boxes.append(box)
     return boxes
 
 
-def _confirm(grey: Grey, centre: complex, size: float) -> Box | None:
-    """The scout's box is finer than HOG's 8 px grid, so it stands if HOG agrees at once. Else HOG looks around."""
-    if _hog().run(cut_square(grey, centre, size / GLANCE_BOX, GLANCE_SIDE), 0, HOG_SLACK)[0]:
-        return Box(centre.real, centre.imag, size)
+def _glance(grey: Grey, centre: complex, size: float) -> Box | None:
+    """The scout's box is finer than HOG's 8 px grid, so it stands if HOG agrees at once."""
+    found, _, _ = _hog().run(cut_square(grey, centre, size / GLANCE_BOX, GLANCE_SIDE), 0, HOG_SLACK)
+    return Box(centre.real, centre.imag, size) if found else None
+
+
+def _look_around(grey: Grey, centre: complex, size: float) -> Box | None:
     step = size / WINDOW_BOX
     found, _, _ = _hog().run(cut_square(grey, centre, step, WINDOW_SIDE), 0, HOG_SLACK)
     return _box(found[0], centre - step * complex(WINDOW_SIDE - 1, WINDOW_SIDE - 1) / 2, step) if found else None

@@ -9,7 +9,7 @@ from scanner.settings import Settings
 
 # A face framed like StyleGAN's needs less from its pixels to be flagged, so it earns a second look sooner.
 GATE_EYE_OFFSET = 0.018
-GATE_FRAMING_BONUS = 2.5
+GATE_FRAMING_BONUS = 4.0
 
 
 class Fusion(Settings):

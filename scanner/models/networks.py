@@ -1,5 +1,6 @@
 """The face scout and the two co-occurrence networks."""
 
+import torch
 from torch import Tensor, nn
 
 from scanner.models.backbones import pooled_logit
@@ -43,10 +44,11 @@ class CompactCoNet(nn.Module):
 
     def forward(self, codes: Tensor) -> Tensor:
         codes = codes if self.planes == 6 else codes[..., : self.planes]
-        # Each 4x4 block of cells becomes one position: a stride-4 convolution that runs as a matrix product.
-        blocks = codes.reshape(-1, 64, 4, 64, 4 * self.planes).transpose(2, 3).reshape(-1, 64, 64, 16 * self.planes)
+        # Each 4x4 block of cells becomes one position. Read as one wide plane, the codes need no transposing.
         conv, *rest = self.body[0].children()
-        features = (blocks.float() @ conv.weight.flatten(1).T).permute(0, 3, 1, 2)  # type: ignore[operator]
+        block = 4, 4 * self.planes
+        plane = codes.reshape(-1, 1, 256, 256 * self.planes).float()
+        features = torch.conv2d(plane, conv.get_parameter("weight").reshape(-1, 1, *block), stride=block)
         for layer in [*rest, *list(self.body)[1:]]:
             features = layer(features)
         return pooled_logit(self.head, features)

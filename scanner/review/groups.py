@@ -8,12 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scanner.imaging.arrays import Array
+from scanner.imaging.hashes import HASH_BITS
 
 COLUMNS = ("row_id", "phash", "phash_mirror", "sha256")
-MAX_DISTANCE = 30  # of 256 bits; docs/review.md has the measurements behind it
-MIN_SET_BITS = 48  # a blank or very plain picture sets fewer, and is matched by its bytes alone
-TABLES = 64  # a pair 20 bits apart meets in one of them 99.9 times in 100
-KEY_BITS = 26
+WORDS = HASH_BITS // 64
+MAX_DISTANCE = 28  # bits; docs/review.md has the measurements behind it
+MIN_SET_BITS = 2 * MAX_DISTANCE  # a blank or very plain picture sets fewer, and is matched by its bytes alone
+TABLES = 32  # a pair 28 bits apart meets in one of them 99 times in 100
+KEY_BITS = 32
 NEIGHBOURS = 6  # each hash is compared with this many of its bucket, so that a crowded bucket stays linear
 
 
@@ -29,25 +31,25 @@ def group_rows(tables: Iterable[pa.Table]) -> tuple[Array, Array]:
     words, links = words[distinct], np.arange(len(distinct))
     random = np.random.default_rng(0)
     for _ in range(TABLES):
-        masks = np.zeros(4, np.uint64)
+        masks = np.zeros(WORDS, np.uint64)
         for bit in random.choice(64, KEY_BITS, replace=False):
-            masks[random.integers(4)] |= np.uint64(1) << np.uint64(bit)
+            masks[random.integers(WORDS)] |= np.uint64(1) << np.uint64(bit)
         _link(_sorted_keys(_sample_bits(words, masks)), words, links, MAX_DISTANCE, NEIGHBOURS)
     parents[distinct] = distinct[_roots(links)]
     return row_ids, row_ids[_roots(parents)]
 
 
 def _unhex(column: pa.ChunkedArray) -> Array:
-    text = pc.fill_null(column, "0" * 64).combine_chunks().cast(pa.binary(64))
-    digits = text.buffers()[1].to_pybytes()[: 64 * len(text)] if len(text) else b""
-    return np.frombuffer(bytes.fromhex(digits.decode()), np.uint64).reshape(-1, 4)
+    """(rows, WORDS); a shorter or missing value is filled up with zeros."""
+    digits = pc.ascii_rpad(pc.fill_null(column, ""), 16 * WORDS, "0").to_pylist()
+    return np.frombuffer(bytes.fromhex("".join(digits)), np.uint64).reshape(-1, WORDS)
 
 
 def _words(table: pa.Table) -> tuple[Array, Array, Array]:
-    """Row ids; (rows, 8) uint64 of the hash and the mirror's; and whether those may be matched loosely."""
+    """Row ids; (rows, 2 * WORDS) uint64 of the hash and the mirror's; and whether those may be matched loosely."""
     row_ids = table["row_id"].to_numpy()
     words = np.hstack([_unhex(table["phash"]), _unhex(table["phash_mirror"])])
-    fuzzy = np.bitwise_count(words[:, :4]).sum(1) >= MIN_SET_BITS
+    fuzzy = np.bitwise_count(words[:, :WORDS]).sum(1) >= MIN_SET_BITS
     if not fuzzy.all():
         words[~fuzzy] = np.tile(_unhex(table["sha256"])[~fuzzy], 2)
         unread = table["phash"].is_null().to_numpy()  # an error page that many URLs serve is no shared picture
@@ -56,9 +58,7 @@ def _words(table: pa.Table) -> tuple[Array, Array, Array]:
 
 
 def _fold(words: Array) -> Array:
-    return np.asarray(
-        words[:, :4] @ np.array([1, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5], np.uint64)
-    )
+    return np.asarray(words[:, :WORDS] @ (np.random.default_rng(0).integers(2**64, size=WORDS, dtype=np.uint64) | 1))
 
 
 def _sorted_keys(keys: Array) -> Array:
@@ -79,9 +79,9 @@ def _sample_bits(words: Array, masks: Array) -> Array:
     keys = np.empty(len(words), np.uint64)
     for row in range(len(words)):
         plain = mirrored = np.uint64(0)
-        for word in range(4):
+        for word in range(WORDS):
             plain |= words[row, word] & masks[word]
-            mirrored |= words[row, word + 4] & masks[word]
+            mirrored |= words[row, word + WORDS] & masks[word]
         keys[row] = min(plain, mirrored)
     return keys
 
@@ -102,7 +102,7 @@ def _roots(parents: Array) -> Array:
 @numba.njit(cache=True, inline="always")
 def _differing_bits(words: Array, a: int, b: int, start: int) -> int:
     count = 0
-    for word in range(4):
+    for word in range(WORDS):
         x = words[a, word] ^ words[b, start + word]
         x -= (x >> np.uint64(1)) & np.uint64(0x5555555555555555)  # the compiler makes one instruction of these lines
         x = (x & np.uint64(0x3333333333333333)) + ((x >> np.uint64(2)) & np.uint64(0x3333333333333333))
@@ -121,6 +121,6 @@ def _link(keys: Array, words: Array, parents: Array, max_distance: int, neighbou
             if keys[later] ^ keys[earlier] > index_mask:
                 break
             a, b = np.int64(keys[later] & index_mask), np.int64(keys[earlier] & index_mask)
-            if min(_differing_bits(words, a, b, 0), _differing_bits(words, a, b, 4)) <= max_distance:
+            if min(_differing_bits(words, a, b, 0), _differing_bits(words, a, b, WORDS)) <= max_distance:
                 a, b = _root(parents, a), _root(parents, b)
                 parents[max(a, b)] = min(a, b)

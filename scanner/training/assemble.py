@@ -30,7 +30,7 @@ from scanner.training.scout import train_scout
 log = logging.getLogger(__name__)
 
 LOCAL_SETTINGS = {"manifest", "out", "work", "base", "landmark_teacher", "store", "http"}  # no part of a bundle
-GATE_SAMPLE = 1500  # real pictures are enough to place a gate that one in twenty passes
+GATE_SAMPLE = 1500  # real pictures are enough to place a gate that one in ten passes
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ class Recipe(Settings):
     dev_one_in: int = Field(default=4, ge=2)  # where the list has no `split`
     false_positive_rate: Share = 0.001
     aligned_false_positive_rate: Share = 0.02
-    second_stage_share: Share = 0.06  # of the real faces in the wild
+    second_stage_share: Share = 0.1  # of the real faces in the wild
     uncropped_share: Share = 0.8
 
     scout: Schedule | None = None

@@ -33,7 +33,7 @@ def test_near_copies_of_a_default_avatar_stay_one_group_in_a_crowd(tmp_path):
     hashes = [random_hashes(count, seed) for seed in (1, 2)]
     for column in hashes:
         avatar = int(column[0], 16)
-        for row, bits in zip(range(0, count, 2), random.integers(256, size=(count // 2, 4)).tolist(), strict=True):
-            column[row] = f"{avatar ^ sum(1 << bit for bit in set(bits)):064x}"
+        for row, bits in zip(range(0, count, 2), random.integers(576, size=(count // 2, 4)).tolist(), strict=True):
+            column[row] = f"{avatar ^ sum(1 << bit for bit in set(bits)):0144x}"
     ids, _ = group_ids(tmp_path, count, phash=hashes[0], phash_mirror=hashes[1])
     assert ids == [row if row % 2 else 0 for row in range(count)]
