@@ -31,7 +31,8 @@ hold_back:
   sklinderton-stylegan3-pool: 5
 
 false_positive_rate: 0.001
-aligned_false_positive_rate: 0.02
+source_false_positive_rate: 0.005
+aligned_false_positive_rate: 0.03
 second_stage_share: 0.1
 
 scout: {steps: 3000, batch: 32, learning_rate: 0.004}

@@ -79,7 +79,7 @@ def _nearest_strangers(hashes: list[tuple[str, str]], rows: int) -> Figures:
     within = np.cumsum(counts)
     yield "pairs within 40, 60, 80, 100, 120 and 140 bits", f"{within[40:141:20].tolist()} of {within[-1]:,}"
     # A straight line through the logarithms of the tail, which is a rough guide so far out.
-    if len(tail := np.flatnonzero((within >= 30) & (within <= 30_000))) > 1:
+    if len(tail := np.flatnonzero((within >= 30) & (within <= 1e-5 * within[-1]))) > 1:
         pairs = np.exp(np.polyval(np.polyfit(tail, np.log(within[tail]), 1), MAX_DISTANCE)) * (rows / len(words)) ** 2
         yield f"wrong pairs expected among {rows:,} such pictures", f"{pairs:.2g}"
 

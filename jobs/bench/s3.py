@@ -86,6 +86,7 @@ def run(options: Namespace) -> Figures:
     with _servers(scratch) as (direct, slow):
         store = Store(StoreSettings(s3_endpoint=direct))
         store.call("s3://crawl", lambda filesystem, bucket: filesystem.mkdir(bucket))
+        store.write("s3://crawl/ready", b"1")  # waits for the volume server
         files = {f"crawl/pictures/{index}": path.read_bytes() for index, path in enumerate(paths)}
         store.call("s3://crawl", lambda filesystem, _: filesystem.pipe(files, batch_size=16))
         store.write("s3://crawl/list.txt", "\n".join(f"s3://{key}" for key in files).encode())

@@ -92,7 +92,7 @@ def _decode_with_pillow(image: Image.Image) -> tuple[RGB, Grey | None]:
             rgba, strip = strip.convert("RGBA"), Image.new("RGB", strip.size, "white")
             strip.paste(rgba, mask=rgba)
             alpha[top : top + rows] = np.asarray(rgba.getchannel("A"))
-        rgb[top : top + rows] = strip if strip.mode == "RGB" else strip.convert("RGB")
+        rgb[top : top + rows] = np.asarray(strip if strip.mode == "RGB" else strip.convert("RGB"))
     return rgb, None if alpha is None or alpha.min() == 255 else alpha
 
 

@@ -38,11 +38,13 @@ class Dev:
     generated: Array
     aligned: Array
     family: Array
+    source: Array
 
     @classmethod
     def of(cls, signals: Array, examples: Sequence[Example]) -> "Dev":
         columns = (
-            np.array([getattr(example, name) for example in examples]) for name in ("generated", "aligned", "family")
+            np.array([getattr(example, name) for example in examples])
+            for name in ("generated", "aligned", "family", "source")
         )
         return cls(*np.moveaxis(signals, 2, 0), *columns)
 

@@ -60,7 +60,8 @@ class Recipe(Settings):
     hold_back: dict[str, Annotated[int, Field(ge=2)]] = {}  # one picture in this many, by source
     dev_one_in: int = Field(default=4, ge=2)  # where the list has no `split`
     false_positive_rate: Share = 0.001
-    aligned_false_positive_rate: Share = 0.02
+    source_false_positive_rate: Share = 0.005  # in any one large source of real pictures
+    aligned_false_positive_rate: Share = 0.03
     second_stage_share: Share = 0.1  # of the real faces in the wild
     uncropped_share: Share = 0.8
 

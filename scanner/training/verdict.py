@@ -15,6 +15,7 @@ from scanner.training.dev import DEV_CONDITIONS, UNCROPPED, Dev
 from scanner.training.recipe import Recipe
 
 FOLDS = 5
+LARGE_SOURCE = 300
 MAX_FRAMING = 8.0  # log-odds; the cap when dev has no aligned real pictures to set it is half of this
 LEFT_OUT = {"face_score": ("first", "second"), "cooccurrence_score": ("cooccurrence",), "corneal_iou": ("iou",)}
 
@@ -28,7 +29,7 @@ def fit_verdict(dev: Dev, recipe: Recipe, gate: float | None, framing: bool = Tr
     fusion = _fit_pixels(dev, Fusion(gate=gate))
     if framing:
         fusion = _fit_framing(dev, fusion, recipe)
-    return fusion, _threshold(scores(dev, fusion)[dev.wild], recipe.false_positive_rate)
+    return fusion, _verdict_threshold(scores(dev, fusion), dev, recipe)
 
 
 def scores(dev: Dev, fusion: Fusion) -> Array:
@@ -85,6 +86,14 @@ def _signals(dev: Dev, fusion: Fusion) -> dict[str, Array]:
     return {
         name: np.nan_to_num(SIGNALS[name] * v, nan=-np.inf) for name, v in zip(list(SIGNALS)[1:], values, strict=True)
     }
+
+
+def _verdict_threshold(fused: Array, dev: Dev, recipe: Recipe) -> float:
+    """A low rate overall can hide one group of people who bear all of it."""
+    names, sizes = np.unique(dev.source[dev.wild], return_counts=True)
+    large = [fused[dev.wild & (dev.source == name)] for name in names[sizes >= LARGE_SOURCE]]
+    by_source = [_threshold(real, recipe.source_false_positive_rate) for real in large if np.isfinite(real).any()]
+    return max([_threshold(fused[dev.wild], recipe.false_positive_rate), *by_source])
 
 
 def _threshold(real: Array, rate: float) -> float:
@@ -156,7 +165,7 @@ def _fit_framing(dev: Dev, fusion: Fusion, recipe: Recipe) -> Fusion:
     for cap in np.arange(MAX_FRAMING if aligned.sum() >= 100 else MAX_FRAMING / 2, -0.01, -0.25):
         capped = fusion.model_copy(update={**update, "framing_cap": float(cap)})
         fused = scores(dev, capped)
-        threshold = _threshold(fused[dev.wild], recipe.false_positive_rate)
+        threshold = _verdict_threshold(fused, dev, recipe)
         flagged = (fused[aligned] >= threshold).mean(0).max() if aligned.any() else 0
         if cap < threshold and flagged <= recipe.aligned_false_positive_rate:  # framing alone never flags
             break
