@@ -59,6 +59,7 @@ class Measurer:
         """A broken install must stop the job, not give millions of faceless rows.
 
         This also loads and compiles all that a picture needs, which must not count against a picture's time.
+        The portrait is NASA's of Eileen Collins, in the public domain.
         """
         try:
             image = decode(resources.files("scanner.pipeline").joinpath("self_test.jpg").read_bytes()).rgb

@@ -18,8 +18,8 @@ from scanner.schema import GENERATED
 DRAWS = 4000
 LOG_ODDS = np.linspace(-22, 8, 301)
 # Scores are log-odds, so a band's odds should fall by one for each unit of score. Generators that the model does not
-# know flatten that, so the prior on the slope is log-normal and wide: 0.1 to 4, 19 times in 20.
-SLOPE_MEDIAN, SLOPE_SPREAD = 0.65, 0.95
+# know flatten that, so the prior on the slope is log-normal and wide: 0.14 to 7, 19 times in 20.
+SLOPE_MEDIAN, SLOPE_SPREAD = 1.0, 1.0
 
 
 @dataclass(frozen=True)
