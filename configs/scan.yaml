@@ -4,7 +4,7 @@ model: null  # a bundle's path or URI; null is the shipped one
 threshold: null  # null is the bundle's own
 uri_column: null  # null looks for uri, url or path
 limit: null
-shard_size: null  # null: a 128th of the list, from 32 to 2,048 pictures
+shard_size: null  # null: from 32 to 2,048 pictures, by the length of the list
 previous: null
 keep_flagged: false
 

@@ -8,6 +8,7 @@ import socket
 import subprocess
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from jobs.bench.watch import Figures, listed, scan
@@ -86,9 +87,9 @@ def run(options: Namespace) -> Figures:
     with _servers(scratch) as (direct, slow):
         store = Store(StoreSettings(s3_endpoint=direct))
         store.call("s3://crawl", lambda filesystem, bucket: filesystem.mkdir(bucket))
-        store.write("s3://crawl/ready", b"1")  # waits for the volume server
         files = {f"crawl/pictures/{index}": path.read_bytes() for index, path in enumerate(paths)}
-        store.call("s3://crawl", lambda filesystem, _: filesystem.pipe(files, batch_size=16))
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda key: store.write(f"s3://{key}", files[key]), files))
         store.write("s3://crawl/list.txt", "\n".join(f"s3://{key}" for key in files).encode())
         local = scan(options.pictures, scratch / "local", 1).seconds
         yield "local files, one core", f"{len(paths) / local:.1f} a second"

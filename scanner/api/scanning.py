@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 
 SHARD_ROWS = (32, 2048)  # the largest is ten seconds of work, and keeps ten million rows to 5,000 files
 SHARDS_WANTED = 128
+WORTHWHILE_ROWS = 256  # a shard waits for its first read and for its commit; below this that shows
+FEWEST_SHARDS = 16
 LIBRARIES = (
     "ray",
     "numpy",
@@ -174,8 +176,9 @@ def _check_access(rows: FrozenList, folder: ResultFolder) -> tuple[str, ...]:
 
 def _shard_size(rows: int, conditions: int) -> int:
     """From the list alone, so that a resume on another cluster cuts it the same way."""
-    smallest, largest = (max(1, bound // conditions) for bound in SHARD_ROWS)
-    return min(max(rows // SHARDS_WANTED, smallest), largest)
+    rows *= conditions
+    size = max(rows // SHARDS_WANTED, min(WORTHWHILE_ROWS, rows // FEWEST_SHARDS), SHARD_ROWS[0])
+    return max(1, min(size, SHARD_ROWS[1]) // conditions)
 
 
 def _record(

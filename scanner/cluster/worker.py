@@ -5,7 +5,6 @@ import faulthandler
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import cv2
 import numpy as np
@@ -17,90 +16,113 @@ from scanner.cluster.replicas import through_actors
 from scanner.errors import PictureError
 from scanner.models.bundle import Bundle
 from scanner.models.replica import Replica
-from scanner.pipeline.measure import Measurement, Measurer, error_row
-from scanner.pipeline.score import Submit, in_process, score
+from scanner.pipeline.measure import Measurement, Measurer
+from scanner.pipeline.score import in_process, score
 from scanner.schema import MEASURED, Row
 from scanner.storage.fetched import Wanted
 from scanner.storage.frozen import ROW_ID
 from scanner.storage.inputs import LOCATION, OFFSET, SIZE, URI, VERSION
 from scanner.storage.outage import require_network
-from scanner.storage.previous import EARLIER, earlier_rows, same_content
-from scanner.storage.reader import Outcome, Reader
+from scanner.storage.previous import earlier_rows, same_content
+from scanner.storage.reader import READ_AHEAD_BYTES, Outcome, Reader
 from scanner.storage.results import ResultFolder
 from scanner.storage.store import Store
 
-_loaded: dict[str, tuple[Measurer, Submit]] = {}
 
+class _Worker:
+    """What a process keeps from one shard to the next: the model, and its open connections."""
 
-def scan_shard(job: Job, shard: int | None, table: pa.Table, connections: int, crashed: bool = False) -> Done:
-    """Commits the rows as `shard`, or returns them if that is None. `crashed` rows are not read, but made errors."""
-    measurer, submit = _load(job)
-    started = time.monotonic()
-    folder = ResultFolder(job.out, Store(job.settings.store))
-    settings = job.settings.model_copy(
-        update={"http": job.settings.http.model_copy(update={"connections_per_host": connections})}
-    )
-    earlier = earlier_rows(table) if EARLIER + "sha256" in table.column_names else [None] * len(table)
-    places = zip(*(table[name].to_pylist() for name in (LOCATION, OFFSET, SIZE, VERSION)), earlier, strict=True)
-    wanted = [Wanted(*place, old and old["file_version"]) for *place, old in places]  # type: ignore[call-arg]
-    files: dict[int, bytes] = {}
-
-    def measurements(reader: Reader) -> Iterator[Measurement]:
-        message = f"it crashed native code, or hung it for {settings.picture_seconds:g} s"
-        outcomes = enumerate([PictureError("crashed", message)] * len(table)) if crashed else reader.read_all(wanted)
-        for index, outcome in outcomes:
-            for position, measurement in enumerate(_measure(job, measurer, outcome, earlier[index])):
-                measurement.row["order"] = index, position
-                if settings.keep_flagged and measurement.inputs and not isinstance(outcome, PictureError):
-                    files[index] = outcome.data or b""
-                yield measurement
-
-    with Reader(settings) as reader:
-        rows = []
-        for row in score(measurements(reader), measurer.bundle, submit, job.threshold):
-            rows.append(row)
-            index = row["order"][0]
-            data = files.pop(index, None)
-            if settings.keep_flagged and row["flagged"]:
-                _keep(folder, row["sha256"], data or reader.read(wanted[index]._replace(known_version=None)))
-        rows.sort(key=lambda row: row["order"])
-        require_network(
-            reader, wanted, rows[:: len(job.conditions)], job.web_samples, job.has_stored_pictures, settings.http
-        )
-
-    result = _table(job, table, rows)
-    if shard is not None:
-        folder.commit(shard, result)
-    return Done(result if shard is None else None, time.monotonic() - started)
-
-
-def _load(job: Job) -> tuple[Measurer, Submit]:
-    if job.key not in _loaded:
+    def __init__(self, job: Job) -> None:
         job.require_shared_paths()
         cv2.setNumThreads(1)
         pa.set_cpu_count(1)
+        self.job = job
+        self.folder = ResultFolder(job.out, Store(job.settings.store))
         bundle = Bundle.from_bytes(ray.get(job.bundle), "the model")
-        measurer = Measurer(bundle, job.settings.max_pixels)
-        measurer.self_test()
-        _loaded.clear()
-        _loaded[job.key] = measurer, through_actors(job.replicas) if job.replicas else in_process(Replica(bundle))
-    return _loaded[job.key]
+        self._measurer = Measurer(bundle, job.settings.max_pixels)
+        self._measurer.self_test()
+        self._submit = through_actors(job.replicas) if job.replicas else in_process(Replica(bundle))
+        self._reader, self._connections = Reader(job.settings), job.settings.http.connections_per_host
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def limit_connections(self, connections: int) -> None:
+        if connections != self._connections:
+            http = self.job.settings.http.model_copy(update={"connections_per_host": connections})
+            self._reader.close()
+            self._reader, self._connections = Reader(self.job.settings.model_copy(update={"http": http})), connections
+
+    def scan(self, table: pa.Table, crashed: bool) -> list[Row]:
+        job, settings, earlier = self.job, self.job.settings, earlier_rows(table)
+        places = zip(*(table[name].to_pylist() for name in (LOCATION, OFFSET, SIZE, VERSION)), strict=True)
+        wanted = [
+            Wanted(*place)._replace(known_version=old["file_version"] if old else None)
+            for place, old in zip(places, earlier, strict=True)
+        ]
+        blame = PictureError("crashed", f"it crashed native code, or hung it for {settings.picture_seconds:g} s")
+        files: dict[int, bytes] = {}  # of the pictures whose verdict is still to come
+
+        def measurements() -> Iterator[Measurement]:
+            for index, outcome in enumerate([blame] * len(table)) if crashed else self._reader.read_all(wanted):
+                data = None if isinstance(outcome, PictureError) else outcome.data
+                if settings.keep_flagged and data and len(data) <= READ_AHEAD_BYTES:
+                    files[index] = data
+                for position, measurement in enumerate(self._measure(outcome, earlier[index])):
+                    measurement.row["order"] = index, position
+                    yield measurement
+
+        rows = []
+        for row in score(measurements(), self._measurer.bundle, self._submit, job.threshold):
+            rows.append(row)
+            file = files.pop(row["order"][0], None)
+            if settings.keep_flagged and row["flagged"]:
+                self._keep(row, file, wanted[row["order"][0]])
+        rows.sort(key=lambda row: row["order"])
+        firsts = rows[:: len(job.conditions)]
+        require_network(self._reader, wanted, firsts, job.web_samples, job.has_stored_pictures, settings.http)
+        return rows
+
+    def _measure(self, outcome: Outcome, earlier: Row | None) -> Iterator[Measurement]:
+        conditions = self.job.conditions
+        if isinstance(outcome, PictureError):
+            yield from self._measurer.measure(outcome, conditions)
+        elif earlier and same_content(outcome.data, earlier):
+            yield Measurement(
+                {**earlier, "condition": conditions[0].name, "file_version": outcome.version, "reused": True}
+            )
+        else:
+            measurements = self._measurer.measure(outcome.data or b"", conditions)
+            for _ in conditions:
+                with _deadline(self.job.settings.picture_seconds):
+                    measurement = next(measurements)
+                measurement.row["file_version"] = outcome.version
+                yield measurement
+
+    def _keep(self, row: Row, file: bytes | None, wanted: Wanted) -> None:
+        if file is None and not isinstance(
+            again := self._reader.read(wanted._replace(known_version=None)), PictureError
+        ):
+            file = again.data
+        if file and same_content(file, row):
+            self.folder.store.write(self.folder.inner(f"kept/{row['sha256']}"), file, overwrite=False)
 
 
-def _measure(job: Job, measurer: Measurer, outcome: Outcome, earlier: Row | None) -> Iterator[Measurement]:
-    if isinstance(outcome, PictureError):
-        yield from (Measurement({**error_row(outcome), "condition": condition.name}) for condition in job.conditions)
-    elif earlier and same_content(outcome.data, earlier):
-        yield Measurement(
-            {**earlier, "condition": job.conditions[0].name, "file_version": outcome.version, "reused": True}
-        )
-    else:
-        measurements = measurer.measure(outcome.data or b"", job.conditions)
-        for _ in job.conditions:
-            with _deadline(job.settings.picture_seconds):
-                measurement = next(measurements)
-            measurement.row["file_version"] = outcome.version
-            yield measurement
+_workers: dict[str, _Worker] = {}
+
+
+def scan_shard(job: Job, shard: int | None, table: pa.Table, connections: int, crashed: bool) -> Done:
+    """Commits the rows as `shard`, or returns them if that is None. `crashed` rows are not read, but made errors."""
+    if job.key not in _workers:
+        while _workers:
+            _workers.popitem()[1].close()
+        _workers[job.key] = _Worker(job)
+    worker, started = _workers[job.key], time.monotonic()
+    worker.limit_connections(connections)
+    result = _table(job, table, worker.scan(table, crashed))
+    if shard is not None:
+        worker.folder.commit(shard, result)
+    return Done(result if shard is None else None, time.monotonic() - started)
 
 
 @contextlib.contextmanager
@@ -111,12 +133,6 @@ def _deadline(seconds: float) -> Iterator[None]:
         yield
     finally:
         faulthandler.cancel_dump_traceback_later()
-
-
-def _keep(folder: ResultFolder, sha256: str, file: bytes | Outcome) -> None:
-    data: Any = file if isinstance(file, bytes) else getattr(file, "data", None)
-    if data and same_content(data, {"sha256": sha256}):
-        folder.store.write(folder.inner(f"kept/{sha256}"), data, overwrite=False)
 
 
 def _table(job: Job, inputs: pa.Table, rows: list[Row]) -> pa.Table:

@@ -36,7 +36,7 @@ class Measurement:
     face: Face | None = None
 
 
-def error_row(error: PictureError) -> Row:
+def _error_row(error: PictureError) -> Row:
     return {
         "status": Status.ERROR.value,
         "reason": error.reason,
@@ -80,7 +80,7 @@ class Measurer:
             file = {"n_bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
             picture = decode(data, self._max_pixels)
         except PictureError as error:
-            yield from [Measurement({**file, **error_row(error), "condition": c.name}) for c in conditions]
+            yield from [Measurement({**file, **_error_row(error), "condition": c.name}) for c in conditions]
             return
         grey = cv2.cvtColor(picture.rgb, cv2.COLOR_RGB2GRAY)
         file["height"], file["width"] = grey.shape

@@ -65,6 +65,8 @@ def with_earlier_rows(rows: FrozenList, earlier: ResultFolder, scratch: Path) ->
 
 
 def earlier_rows(table: pa.Table) -> list[Row | None]:
+    if EARLIER + "sha256" not in table.column_names:
+        return [None] * len(table)
     rows = table.select([EARLIER + name for name in REUSED]).rename_columns(REUSED).to_pylist()
     return [row if row["sha256"] else None for row in rows]
 

@@ -46,6 +46,9 @@ class Reader:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         for pool in (self._threads, self._remote_threads):
             pool.shutdown(wait=False, cancel_futures=True)
         for client in (self._web, self._s3):

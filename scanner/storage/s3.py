@@ -2,6 +2,7 @@
 so plain reads are signed by botocore but sent directly. Anything unusual is left to s3fs."""
 
 import contextlib
+from collections import Counter
 from typing import Any
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ from yarl import URL
 from scanner.storage.fetched import Fetched, OverLimit, read_body
 
 TIMEOUT = aiohttp.ClientTimeout(connect=5, sock_read=15)
+MISSES_TO_GIVE_UP = 64  # reads in a row that only s3fs could make
 
 
 class S3Reader:
@@ -22,6 +24,7 @@ class S3Reader:
         self._filesystem = filesystem
         self._session: aiohttp.ClientSession | None = None
         self._routes: dict[str, tuple[str, Any] | None] = {}  # each bucket's URL and client; None: through s3fs
+        self._misses: Counter[str] = Counter()
 
     async def close(self) -> None:
         if self._session:
@@ -38,9 +41,11 @@ class S3Reader:
             with contextlib.suppress(aiohttp.ClientError, OSError):
                 direct = await self._read_directly(*route, key, headers, limit)
             if direct:
+                del self._misses[bucket]
                 return direct
         fetched = await self._read_through_s3fs(bucket, key, headers, limit)
-        if route:
+        self._misses[bucket] += 1
+        if self._misses[bucket] > MISSES_TO_GIVE_UP:
             self._routes[bucket] = None  # such as a bucket in another region, or behind a private certificate
         return fetched
 
