@@ -176,9 +176,10 @@ def _check_access(rows: FrozenList, folder: ResultFolder) -> tuple[str, ...]:
 
 def _shard_size(rows: int, conditions: int) -> int:
     """From the list alone, so that a resume on another cluster cuts it the same way."""
-    rows *= conditions
-    size = max(rows // SHARDS_WANTED, min(WORTHWHILE_ROWS, rows // FEWEST_SHARDS), SHARD_ROWS[0])
-    return max(1, min(size, SHARD_ROWS[1]) // conditions)
+    # Equal shards, in a number that a few cores divide, all end together.
+    shards = min(max(4 * round(rows * conditions / WORTHWHILE_ROWS / 4), FEWEST_SHARDS), SHARDS_WANTED)
+    smallest, largest = (max(1, bound // conditions) for bound in SHARD_ROWS)
+    return min(max(-(-rows // shards), smallest), largest)
 
 
 def _record(
