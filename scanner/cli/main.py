@@ -1,8 +1,8 @@
 """The `ganscan` command, and its exit statuses."""
 
+import contextlib
 import io
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -13,6 +13,7 @@ from scanner import __version__
 from scanner.cli import reading, scanning
 from scanner.cli.printing import printable
 from scanner.errors import JobError, UsageError
+from scanner.interruption import catch_signals, interrupted
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -45,7 +46,7 @@ def ganscan(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exits 0 when done, 1 when failed or incomplete, 2 on a wrong call, 130 when interrupted."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # how `ray job stop` and Kubernetes ask
+    catch_signals()
     # The work is spread by picture, so the libraries' own threads would only get in each other's way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -60,11 +61,17 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _stop(1, f"the install is broken: {error}")
     except OSError as error:
         _stop(1, error)
-    except SystemExit as stop:
-        if stop.code == 130:
-            _stop(130, "interrupted. What is finished is kept; the same command resumes.")
-        raise
+    finally:
+        if interrupted.is_set():  # whatever a library has made of the KeyboardInterrupt
+            _leave()
     sys.exit(0)
+
+
+def _leave() -> NoReturn:
+    with contextlib.suppress(OSError):  # Ctrl-C also ends the reader of a pipe
+        print("ganscan: interrupted. What is finished is kept; the same command resumes.", file=sys.stderr, flush=True)
+        sys.stdout.flush()
+    os._exit(130)
 
 
 def _stop(status: int, message: object) -> NoReturn:

@@ -64,7 +64,7 @@ def run_shards(
     try:
         Scheduler(session, launch, folder.commit, report).run(shards)
     finally:
-        for replica in replicas:
+        for replica in replicas if session.borrowed else ():
             ray.kill(replica)
 
 

@@ -74,7 +74,7 @@ class Scheduler:
                     if task in self._running:
                         self._collect(task)
         finally:
-            for task in self._running:
+            for task in self._running if self._session.borrowed else ():
                 ray.cancel(task, force=True)
 
     def _start(self, work: _Work) -> None:

@@ -15,6 +15,7 @@ from unittest import mock
 
 from scanner.cluster import reaper
 from scanner.errors import JobError, UsageError
+from scanner.interruption import interrupted
 
 # Ray limits OpenMP only, and a worker has one core.
 ONE_THREAD = dict.fromkeys(
@@ -45,18 +46,21 @@ class Session:
         self._cleanup = contextlib.ExitStack()
         self._ray: Any = None
         self.private = False
+        self.borrowed = False  # the caller's own connection, which stays open: what we start there, we must end
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+        if not interrupted.is_set():
+            self._cleanup.close()
 
     def start(self) -> Any:
         if self._ray is None:
             import ray
 
-            if not ray.is_initialized():
+            self.borrowed = ray.is_initialized()
+            if not self.borrowed:
                 on_terminate = signal.getsignal(signal.SIGTERM)
                 self._join(ray) if self._address and self._address != "local" else self._start_private(ray)
                 with contextlib.suppress(ValueError, TypeError):  # off the main thread, Ray has not replaced it

@@ -45,7 +45,9 @@ def test_a_scan_killed_with_sigkill_leaves_no_process_and_two_drivers_finish_it_
     assert all(path.read_bytes() == data for path, data in kept.items())
 
 
-def test_a_local_scan_stays_on_loopback_and_ctrl_c_exits_130(tmp_path):
+def test_a_local_scan_stays_on_loopback_and_ctrl_c_exits_130(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
     driver, _, started = running_scan(tmp_path)
     sockets = [link for process in filter(alive, started) for link in process.net_connections()]
     addresses = {ipaddress.ip_address(end.ip) for link in sockets for end in (link.laddr, link.raddr) if end}
@@ -53,6 +55,7 @@ def test_a_local_scan_stays_on_loopback_and_ctrl_c_exits_130(tmp_path):
     _, errors = driver.communicate(timeout=60)
     assert addresses
     assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses)
-    assert (driver.returncode, "Traceback" in errors, "same command resumes" in errors) == (130, False, True)
+    assert (driver.returncode, "Traceback" in errors, "same command resumes" in errors) == (130, False, True), errors
     assert not any(map(alive, started))
+    assert not list(scratch.glob("ganscan-*"))
     assert ganscan("status", tmp_path / "out").returncode == 1
