@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scanner.api.loading import Location, open_results
+from scanner.api.loading import MAX_GROUPS, Location, open_results
 from scanner.errors import UsageError
 from scanner.evaluation.calibration import Calibration, calibrate_threshold
 from scanner.evaluation.labelled import Labelled, load_labelled
-from scanner.evaluation.metrics import MAX_GROUPS, Line, metric_lines
+from scanner.evaluation.metrics import Line, metric_lines
 from scanner.review.verdicts import read_verdicts
 from scanner.schema import REAL, Status
 from scanner.settings import unknown

@@ -14,6 +14,7 @@ from scanner.storage.results import ResultFolder
 from scanner.storage.store import Store, named
 
 Location: TypeAlias = str | os.PathLike[str]
+MAX_GROUPS = 500  # values of a --by column
 
 
 def read_named(what: str, location: Location, store: Store | None = None) -> bytes:

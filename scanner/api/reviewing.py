@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scanner.api.loading import Location, open_results, overridden
+from scanner.api.loading import MAX_GROUPS, Location, open_results, overridden
 from scanner.config import ScanSettings
 from scanner.errors import UsageError
 from scanner.progress import Progress, silent
@@ -20,8 +20,6 @@ from scanner.storage.results import ResultFolder
 
 if TYPE_CHECKING:
     from scanner.review.page import Page
-
-MAX_GROUPS = 500
 
 
 def groups(folder: Location, out: Location, threshold: float | None = None, s3_endpoint: str | None = None) -> Groups:

@@ -10,7 +10,6 @@ from scanner.evaluation.labelled import Labelled
 from scanner.schema import PLAIN, SIGNALS, Status
 
 RATES = {"recall_at_1pct": 0.01, "recall_at_0.5pct": 0.005, "recall_at_0.1pct": 0.001}
-MAX_GROUPS = 500
 
 Line = dict[str, Any]  # `group` is None on a line about all pictures; figures are Estimates, or None
 

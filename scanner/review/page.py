@@ -1,7 +1,6 @@
 """Writing the review page: one HTML file, with its pictures in a folder beside it."""
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,6 @@ import jinja2
 import numpy as np
 
 from scanner.config import ScanSettings
-from scanner.errors import PictureError
 from scanner.imaging.landmarks import Landmarker
 from scanner.models.bundle import LANDMARKS, shipped_bundle
 from scanner.progress import Progress
@@ -19,7 +17,7 @@ from scanner.review.verdicts import DESIGN, describe_design
 from scanner.schema import REVIEW_WEIGHT, Row, carried_columns, carried_names
 from scanner.storage.fetched import Wanted
 from scanner.storage.locations import WEB, redact, scheme, unsigned
-from scanner.storage.reader import Reader
+from scanner.storage.reader import read_files
 from scanner.storage.results import ResultFolder
 
 EXPORTED = ("uri", "label", "row_id", "score", "rows", "review_band", REVIEW_WEIGHT, DESIGN, "tar_offset", "tar_size")
@@ -54,7 +52,9 @@ def write_page(
     entries = {card.row_id: _entry(card, rows[card.row_id], wanted[card.row_id], columns) for card in cards}
 
     landmarker = Landmarker(shipped_bundle().files[LANDMARKS])
-    for done, (row_id, file) in enumerate(_files(wanted, settings), 1):
+    row_ids = list(wanted)
+    for done, (index, file) in enumerate(read_files(settings, wanted.values()), 1):
+        row_id = row_ids[index]
         pictures, entries[row_id]["problem"] = render(rows[row_id], file, landmarker)
         for name, jpeg in pictures.items():
             entries[row_id][name] = f"pictures/{rows[row_id]['sha256'][:20]}-{name}.jpg"
@@ -102,13 +102,6 @@ def _whereabouts(results: ResultFolder, rows: dict[int, Row]) -> dict[int, Wante
             )
             wanted[row_id] = Wanted(location, place["offset"], place["size"])
     return wanted
-
-
-def _files(wanted: dict[int, Wanted], settings: ScanSettings) -> Iterator[tuple[int, bytes | PictureError]]:
-    row_ids = list(wanted)
-    with Reader(settings) as reader:
-        for index, outcome in reader.read_all(wanted.values()):
-            yield row_ids[index], outcome if isinstance(outcome, PictureError) else outcome.data or b""
 
 
 def _entry(card: Card, row: Row, wanted: Wanted, columns: list[str]) -> dict[str, Any]:

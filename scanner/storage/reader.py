@@ -148,6 +148,13 @@ class Reader:
                 await asyncio.sleep(retries.pause_after(error))
 
 
+def read_files(settings: ScanSettings, files: Iterable[Wanted]) -> Iterator[tuple[int, bytes | PictureError]]:
+    """Each file's index and bytes, as they arrive."""
+    with Reader(settings) as reader:
+        for index, outcome in reader.read_all(files):
+            yield index, outcome if isinstance(outcome, PictureError) else outcome.data or b""
+
+
 def _read_file(filesystem: Any, path: str, wanted: Wanted, limit: int) -> Fetched:
     if scheme(wanted.location) == "file":
         if wanted.location.startswith("file://") and not os.path.exists(path):
