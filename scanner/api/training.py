@@ -17,7 +17,7 @@ from scanner.schema import GENERATED, REAL, Row, find_column
 from scanner.storage.fetched import Wanted
 from scanner.storage.inputs import LOCATION, OFFSET, SIZE, Inputs
 from scanner.storage.locations import absolute, redact, scheme
-from scanner.storage.reader import Reader
+from scanner.storage.reader import read_files
 from scanner.storage.store import Store
 from scanner.training.cache import Example
 from scanner.training.examples import split_examples
@@ -40,6 +40,8 @@ def train(config: Location | None = None, progress: Progress = silent, **setting
     teacher = read_named("landmark_teacher", recipe.landmark_teacher, store) if recipe.landmark_teacher else None
     if not (base or teacher or recipe.whole_picture or any(example.landmarks for example in training)):
         raise UsageError("without a base, landmarks need labels: add a `landmarks` column, or set landmark_teacher")
+    if recipe.face and recipe.face.distil and not (recipe.second or (base and "second" in base.card.networks)):
+        raise UsageError("face.distil needs a `second` network to learn from, in the recipe or in its base")
     starts = _starts(recipe, base, store)
     work = Path(absolute(recipe.work or f"{out if scheme(out) == 'file' else Path(out).name}.work"))
     work.mkdir(parents=True, exist_ok=True)
@@ -94,9 +96,7 @@ def _download(model: str) -> bytes:
 
 
 def _read(settings: ScanSettings, examples: Sequence[Example]) -> Iterator[tuple[int, bytes | PictureError]]:
-    with Reader(settings) as reader:
-        for index, outcome in reader.read_all(Wanted(e.uri, *(e.span or (None, None))) for e in examples):
-            yield index, outcome if isinstance(outcome, PictureError) else outcome.data or b""
+    return read_files(settings, (Wanted(e.uri, *(e.span or (None, None))) for e in examples))
 
 
 def _map_locally(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:

@@ -25,8 +25,11 @@ def _named(**layers: nn.Module) -> nn.Sequential:
 
 
 class Residual(nn.Sequential):
+    gain: Tensor | None = None  # (batch, 1, 1, 1); training drops the block for some pictures
+
     def forward(self, input: Tensor) -> Tensor:
-        return input + super().forward(input)
+        branch: Tensor = super().forward(input)
+        return input + branch if self.gain is None else torch.addcmul(input, branch, self.gain)
 
 
 def _block(layers: dict[str, nn.Module], residual: bool) -> nn.Sequential:

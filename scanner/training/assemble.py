@@ -15,12 +15,13 @@ import torch
 from scanner.errors import UsageError
 from scanner.models.bundle import LANDMARKS, Bundle, Card, Network
 from scanner.models.fusion import Fusion
+from scanner.models.replica import onnx_runner, torch_runner
 from scanner.models.weights import export_network
 from scanner.progress import Progress
 from scanner.settings import Settings
 from scanner.training import verdict
 from scanner.training.cache import CHUNK, Cached, Example, Read, chunk_path, read_cache, write_chunk
-from scanner.training.classifiers import train_cooccurrence_network, train_face_network
+from scanner.training.classifiers import Teacher, train_cooccurrence_network, train_face_network
 from scanner.training.dev import DEV_CONDITIONS, Dev, measure_chunk
 from scanner.training.landmarks import train_landmarks
 from scanner.training.loop import Bench
@@ -96,14 +97,15 @@ def _train_parts(
         log.info("%d of them have a face with landmarks.", len(faces))
     device = recipe.device if recipe.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
 
-    def bench(name: str, part: Settings) -> Bench:
+    def bench(name: str, part: Settings, *taught_by: bytes) -> Bench:
         """Each part's checkpoint is filed under all that shaped it, except its length."""
         shape = {
             key: value
             for key, value in part.model_dump(exclude_defaults=True).items()
             if key not in ("steps", "epochs")
         }
-        folder = shop.folder / f"{name}-{_key(data, recipe.seed, recipe.family_weights, shape, shop.starts.get(name))}"
+        key = _key(data, recipe.seed, recipe.family_weights, shape, shop.starts.get(name), *taught_by)
+        folder = shop.folder / f"{name}-{key}"
         folder.mkdir(exist_ok=True)
         return Bench(folder, recipe.seed, device, recipe.workers, shop.progress)
 
@@ -123,16 +125,24 @@ def _train_parts(
             Network(architecture="scout", side=128),
             train_scout(items, recipe.scout, bench("scout", recipe.scout)),
         )
-    for name, part in (("face", recipe.face), ("second", recipe.second)):
+    for name, part in (("second", recipe.second), ("face", recipe.face)):
         if part:
+            teacher = _teacher(networks, files, device) if part.distil else None
+            place = bench(name, part, *([files["second.safetensors"]] if teacher else []))
             network = train_face_network(
-                name, faces, part, shop.starts.get(name), recipe.family_weights, bench(name, part)
+                name, faces, part, shop.starts.get(name), recipe.family_weights, place, teacher
             )
             keep(name, Network(architecture=part.backbone, side=part.side), network)
     if planes := recipe.cooccurrence:
         start, place = shop.starts.get("cooccurrence"), bench("cooccurrence", planes)
         network = train_cooccurrence_network(faces if shrink else items, planes, start, recipe.family_weights, place)
         keep("cooccurrence", Network(architecture=planes.network, planes=planes.planes), network)
+
+
+def _teacher(networks: dict[str, Network], files: dict[str, bytes], device: str) -> Teacher:
+    bundle = Bundle(Card(networks=networks, fusion=Fusion(), threshold=0), files)
+    runner = onnx_runner(bundle, "second") if device == "cpu" else torch_runner(bundle, "second", device)
+    return Teacher(runner, networks["second"].side)
 
 
 def _cache(folder: Path, examples: list[Example], labeller: bytes | None, shrink: bool, shop: Workshop) -> list[Cached]:

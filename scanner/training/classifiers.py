@@ -1,7 +1,9 @@
 """Training the networks that tell generated from real."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -14,16 +16,23 @@ from scanner.imaging.face import aligned_crop
 from scanner.imaging.steps import jpeg
 from scanner.models.backbones import FaceNetwork
 from scanner.models.bundle import Network
+from scanner.models.replica import Runner
 from scanner.models.weights import build
 from scanner.signals.cooccurrence import cooccurrence_codes
 from scanner.training.augment import augment, misplace
 from scanner.training.cache import Cached
 from scanner.training.depthwise import speed_up_depthwise
 from scanner.training.fused import fuse_layers
+from scanner.training.gradients import Objective
 from scanner.training.loop import Bench, Lesson, fit
 from scanner.training.recipe import CooccurrenceRecipe, FaceRecipe
 
 LABEL_SMOOTHING = 0.002  # keeps easy pictures from driving the logits beyond about 6
+
+
+class Teacher(NamedTuple):
+    logits: Runner
+    side: int
 
 
 def train_face_network(
@@ -33,6 +42,7 @@ def train_face_network(
     start: bytes | None,
     families: Mapping[str, float],
     bench: Bench,
+    teacher: Teacher | None = None,
 ) -> nn.Module:
     """`start` holds the first weights: a bundle's face network, or a timm backbone."""
     torch.manual_seed(bench.seed)
@@ -48,16 +58,28 @@ def train_face_network(
         stem = [network.body.get_submodule(layer) for layer in ("conv_stem", "bn1")]
         for layer in [*stem, *list(network.body.get_submodule("blocks").children())[: recipe.frozen_stages]]:
             layer.eval().requires_grad_(False)
-    if bench.device == "cpu" and torch.get_num_threads() <= 2:  # with more cores PyTorch's parallel kernels win
+    if bench.device == "cpu" and (recipe.cores > 1 or torch.get_num_threads() <= 2):  # else PyTorch's kernels win
         speed_up_depthwise(network)
         fuse_layers(network)
 
     def sample(index: int, step: int, random: np.random.Generator) -> tuple[Array, Array]:
         side = recipe.warm_side if recipe.warm_side and step < recipe.warm_steps else recipe.side
         pixels, face = augment(faces[index], random)
-        return aligned_crop(pixels, misplace(face, random), side), _target(faces[index])
+        face = misplace(face, random)
+        crops = [aligned_crop(pixels, face, size).reshape(-1) for size in (side, *([teacher.side] if teacher else []))]
+        return np.concatenate(crops), _target(faces[index])
 
-    return fit(name, network, Lesson(*_weights(faces, families), sample, _loss), recipe, bench)
+    def prepare(crops: Tensor, targets: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+        if recipe.mixup:
+            crops, targets = mix_up(crops, targets, recipe.mixup, random)
+        if teacher:
+            crops, shown = crops.tensor_split([-3 * teacher.side**2], 1)
+            taught = torch.from_numpy(teacher.logits(list(_squares(shown).cpu().numpy()))).sigmoid()
+            targets = targets.lerp(taught.to(targets.device), recipe.distil)
+        return _squares(crops), targets
+
+    objective = Objective(_loss, prepare, recipe.drop_path)
+    return fit(name, network, Lesson(*_weights(faces, families), sample, objective), recipe, bench)
 
 
 def train_cooccurrence_network(
@@ -81,7 +103,19 @@ def train_cooccurrence_network(
                 pixels = jpeg(pixels, int(random.choice(recipe.history)), random)
         return cooccurrence_codes(pixels), _target(items[index])
 
-    return fit("cooccurrence", network, Lesson(*_weights(items, families), sample, _loss), recipe, bench)
+    return fit("cooccurrence", network, Lesson(*_weights(items, families), sample, Objective(_loss)), recipe, bench)
+
+
+def mix_up(inputs: Tensor, targets: Tensor, share: float, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Blend a share of the (batch, values) inputs with up to half of their neighbour, and their targets alike."""
+    amounts = random.uniform(0, 0.5, len(inputs)) * (random.random(len(inputs)) < share)
+    amount, values = torch.tensor(amounts, dtype=torch.float32, device=inputs.device), inputs.float()
+    return values.lerp(values.roll(1, 0), amount[:, None]).round().byte(), targets.lerp(targets.roll(1), amount)
+
+
+def _squares(crops: Tensor) -> Tensor:
+    side = math.isqrt(crops.shape[1] // 3)
+    return crops.reshape(-1, side, side, 3)
 
 
 def _target(item: Cached) -> Array:
@@ -89,7 +123,9 @@ def _target(item: Cached) -> Array:
 
 
 def _loss(logits: Tensor, targets: Tensor) -> Tensor:
-    return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    """Less what a soft target costs at best, or mining would take blended pictures for hard ones."""
+    floor = nn.functional.binary_cross_entropy(targets, targets, reduction="none")
+    return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none") - floor
 
 
 def _weights(items: Sequence[Cached], families: Mapping[str, float]) -> tuple[Array, Array]:

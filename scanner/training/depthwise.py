@@ -33,7 +33,7 @@ class _Depthwise(torch.autograd.Function):
         return None, to_input, torch.from_numpy(_weight_gradient(*arrays, ctx.stride)).permute(2, 0, 1)[:, None], None
 
 
-@numba.njit(cache=True, fastmath=True)
+@numba.njit(cache=True, fastmath=True, nogil=True)
 def _weight_gradient(x: Array, gradient: Array, stride: int) -> Array:
     count, height, width, channels = x.shape
     total = np.zeros((5, 5, channels), np.float32)

@@ -19,7 +19,7 @@ from scanner.models.backbones import SqueezeExcite
 _NONE, _RELU, _HARDSWISH = range(3)
 _ACTIVATIONS = {nn.ReLU: _RELU, nn.Hardswish: _HARDSWISH}
 _f = np.float32
-_kernel = numba.njit(cache=True, fastmath=True)
+_kernel = numba.njit(cache=True, fastmath=True, nogil=True)
 
 
 def fuse_layers(network: nn.Module) -> None:

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 from scanner.errors import JobError
 from scanner.imaging.arrays import Array
 from scanner.progress import Progress
+from scanner.training.gradients import Gradients, Objective
 from scanner.training.recipe import Schedule
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ class Lesson:
     weights: Array  # how often each picture is drawn
     classes: Array  # each class gets an equal share of the draws
     sample: Callable[[int, int, np.random.Generator], tuple[Array, Array]]  # (picture, step, random) -> input, target
-    loss: Callable[[Tensor, Tensor], Tensor]  # one value for each picture
+    objective: Objective
 
 
 @dataclass(frozen=True)
@@ -90,20 +91,18 @@ def fit(name: str, network: nn.Module, lesson: Lesson, schedule: Schedule, bench
             yield [(step, slot, int(index)) for slot, index in enumerate(chosen)]
 
     loader = DataLoader(_Samples(lesson, bench.seed), batch_sampler=batches(), num_workers=bench.workers)
+    gradients = Gradients(network, lesson.objective, schedule, bench.device)
     saved_at, recent = time.monotonic(), []
     for indices, inputs, targets in loader:
         if not plain:
             ramp = min((done + 1) / min(WARM_UP_STEPS, steps / 10), 1, (steps - done) / (DECAY_SHARE * steps))
             for group in optimizer.param_groups:
                 group["lr"] = schedule.learning_rate * ramp
-        losses = lesson.loss(network(inputs.to(bench.device)), targets.to(bench.device))
-        if not losses.isfinite().all():
+        seen = gradients(inputs, targets, np.random.default_rng((bench.seed, done, schedule.batch)))
+        if not np.isfinite(seen).all():
             raise JobError(f"training {name} diverged at step {done}; lower its learning_rate")
-        optimizer.zero_grad()
-        losses.mean().backward()
         optimizer.step()
         done += 1
-        seen = losses.detach().cpu().numpy()
         hardness[indices.numpy()] = 0.5 * hardness[indices.numpy()] + 0.5 * (1 - np.exp(-seen))
         if not plain and (done % AVERAGE_EVERY == 0 or done == steps):
             _move_toward(average, network, min(1, AVERAGE_EVERY / (AVERAGE_SPAN * done)))

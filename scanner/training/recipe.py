@@ -17,6 +17,13 @@ class Schedule(Settings):
     learning_rate: PositiveFloat = 1e-3
     optimizer: Literal["adamw", "sgd"] = "adamw"  # sgd has momentum 0.9, a constant rate and no averaging
     mining: float = Field(default=0, ge=0)  # the hardest pictures are drawn up to 1 + this times as often
+    cores: PositiveInt = 1  # on a CPU, the batch is split in this many parts
+
+    @model_validator(mode="after")
+    def _has_pictures_for_each_core(self) -> Self:
+        if self.batch < 2 * self.cores:
+            raise ValueError("batch must be at least twice cores")
+        return self
 
 
 class FaceRecipe(Schedule):
@@ -26,6 +33,9 @@ class FaceRecipe(Schedule):
     frozen_stages: NonNegativeInt = 0  # the first stages cost the most to train, and change the least
     warm_side: int | None = Field(default=None, ge=32)  # a cheaper side for the first `warm_steps`
     warm_steps: NonNegativeInt = 0
+    mixup: float = Field(default=0, ge=0, le=1)  # the share of crops that are blended with another
+    drop_path: float = Field(default=0, ge=0, lt=1)  # the chance that a picture skips a residual block
+    distil: float = Field(default=0, ge=0, le=1)  # for `face`: the share of its target that `second` gives
 
 
 class CooccurrenceRecipe(Schedule):
@@ -78,6 +88,8 @@ class Recipe(Settings):
         needed = ["cooccurrence"] if self.whole_picture else [] if self.base else ["landmarks", "face", "cooccurrence"]
         if missing := [name for name in needed if getattr(self, name) is None]:
             raise ValueError(f"this recipe needs a section for: {', '.join(missing)}")
+        if self.second and self.second.distil:
+            raise ValueError("distil is for face, which learns from second")
         if self.whole_picture and self.cooccurrence and self.cooccurrence.history == "random":
             raise ValueError("with whole_picture, cooccurrence.history is 'untouched' or a list of JPEG qualities")
         return self

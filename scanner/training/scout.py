@@ -14,6 +14,7 @@ from scanner.imaging.face import Box
 from scanner.imaging.resample import cut_square, fit_within
 from scanner.models.networks import ScoutNetwork
 from scanner.training.cache import Cached
+from scanner.training.gradients import Objective
 from scanner.training.loop import Bench, Lesson, fit
 from scanner.training.recipe import Schedule
 
@@ -46,7 +47,9 @@ def train_scout(items: Sequence[Cached], schedule: Schedule, bench: Bench) -> nn
     # Aligned faces are many and alike; the pictures to learn from are the others.
     weights = np.array([0.3 if item.example.aligned else 1.0 for item in items])
     torch.manual_seed(bench.seed)
-    return fit("scout", ScoutNetwork(), Lesson(weights, np.zeros(len(items), int), sample, _loss), schedule, bench)
+    return fit(
+        "scout", ScoutNetwork(), Lesson(weights, np.zeros(len(items), int), sample, Objective(_loss)), schedule, bench
+    )
 
 
 def _paste(canvas: Grey, under: list[Box], grey: Grey, boxes: list[Box], random: np.random.Generator) -> list[Box]:

@@ -5,12 +5,13 @@ from PIL import Image
 
 from scanner import api
 from scanner.errors import UsageError
-from scanner.imaging.face import Box
+from scanner.imaging.face import Box, aligned_crop
 from scanner.models.bundle import shipped_bundle
 from scanner.pipeline.measure import Measurer
 from scanner.training import loop
 from scanner.training.cache import Cached, Example
-from scanner.training.recipe import Schedule
+from scanner.training.classifiers import Teacher, train_face_network
+from scanner.training.recipe import FaceRecipe, Schedule
 from scanner.training.scout import train_scout
 from tests.pictures import encoded, portrait, write_list
 
@@ -55,8 +56,8 @@ def test_a_whole_bundle_trains_from_ones_own_labels_and_landmarks(manifest, tmp_
 
 def test_tuning_keeps_the_other_parts_and_an_interrupted_run_ends_the_same(manifest, tmp_path, monkeypatch):
     def tune(name, progress=lambda *_: None):
-        parts = {"face": {"side": 96, "steps": 4, "batch": 4, "mining": 2}}
-        return api.train(manifest=manifest, out=tmp_path / name, progress=progress, **parts)
+        face = {"side": 96, "steps": 4, "batch": 4, "cores": 2, "mining": 2, "mixup": 0.5, "drop_path": 0.2}
+        return api.train(manifest=manifest, out=tmp_path / name, progress=progress, face={**face, "distil": 0.5})
 
     def interrupt(stage, done, total):
         if (stage, done) == ("training face", 2):
@@ -73,6 +74,17 @@ def test_tuning_keeps_the_other_parts_and_an_interrupted_run_ends_the_same(manif
     changed = {name for name, data in whole.files.items() if data != shipped_bundle().files[name]}
     assert changed - {"face.onnx"} == {"face.safetensors"}
     assert "Non-commercial" in whole.card.licence
+
+
+def test_a_pupil_follows_its_teacher_even_against_the_labels(tmp_path):
+    face = Measurer(shipped_bundle()).measure_pixels(plain := np.asarray(portrait())).face
+    blue = np.asarray(tinted(0))
+    items = [Cached(Example("", pixels is blue), pixels, [face.box], face) for pixels in (plain, blue)]
+    contrary = Teacher(lambda crops: np.float32([5 if c[..., 0].mean() > c[..., 2].mean() else -5 for c in crops]), 48)
+    bench = loop.Bench(tmp_path, 0, "cpu", 0, lambda *_: None)
+    pupil = train_face_network("face", items, FaceRecipe(**TINY, distil=1), None, {}, bench, contrary)
+    real, generated = pupil(torch.from_numpy(np.stack([aligned_crop(pixels, face, 32) for pixels in (plain, blue)])))
+    assert real > generated
 
 
 def test_a_whole_picture_bundle_scores_pictures_without_a_face(manifest, tmp_path):
