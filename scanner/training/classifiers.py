@@ -69,16 +69,14 @@ def train_face_network(
         crops = [aligned_crop(pixels, face, size).reshape(-1) for size in (side, *([teacher.side] if teacher else []))]
         return np.concatenate(crops), _target(faces[index])
 
-    def prepare(crops: Tensor, targets: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-        if recipe.mixup:
-            crops, targets = mix_up(crops, targets, recipe.mixup, random)
+    def prepare(crops: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         if teacher:
             crops, shown = crops.tensor_split([-3 * teacher.side**2], 1)
             taught = torch.from_numpy(teacher.logits(list(_squares(shown).cpu().numpy()))).sigmoid()
             targets = targets.lerp(taught.to(targets.device), recipe.distil)
         return _squares(crops), targets
 
-    objective = Objective(_loss, prepare, recipe.drop_path)
+    objective = Objective(_loss, prepare, recipe.mixup, recipe.drop_path)
     return fit(name, network, Lesson(*_weights(faces, families), sample, objective), recipe, bench)
 
 
@@ -104,13 +102,6 @@ def train_cooccurrence_network(
         return cooccurrence_codes(pixels), _target(items[index])
 
     return fit("cooccurrence", network, Lesson(*_weights(items, families), sample, Objective(_loss)), recipe, bench)
-
-
-def mix_up(inputs: Tensor, targets: Tensor, share: float, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """Blend a share of the (batch, values) inputs with up to half of their neighbour, and their targets alike."""
-    amounts = random.uniform(0, 0.5, len(inputs)) * (random.random(len(inputs)) < share)
-    amount, values = torch.tensor(amounts, dtype=torch.float32, device=inputs.device), inputs.float()
-    return values.lerp(values.roll(1, 0), amount[:, None]).round().byte(), targets.lerp(targets.roll(1), amount)
 
 
 def _squares(crops: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """A labelled list's rows as examples, split into those to train on and those to fit the verdict on."""
 
 import hashlib
+import logging
 import posixpath
 from collections.abc import Iterable
 
@@ -9,6 +10,8 @@ from scanner.imaging.face import IBUG_POINTS
 from scanner.schema import GENERATED, Row, parse_label
 from scanner.training.cache import Example
 from scanner.training.recipe import Recipe
+
+log = logging.getLogger(__name__)
 
 
 def split_examples(rows: Iterable[Row], recipe: Recipe) -> tuple[list[Example], list[Example]]:
@@ -23,7 +26,7 @@ def split_examples(rows: Iterable[Row], recipe: Recipe) -> tuple[list[Example], 
             label == GENERATED,
             str(row.get("source") or ""),
             str(row.get("family") or ""),
-            row.get("framing") == "aligned",
+            str(row.get("framing") or "").strip().lower() == "aligned",
             _landmarks(row),
             (int(row["tar_offset"]), int(row["tar_size"])) if row.get("tar_size") else None,
         )
@@ -35,6 +38,10 @@ def split_examples(rows: Iterable[Row], recipe: Recipe) -> tuple[list[Example], 
         counts = [sum(example.generated == kind for example in examples) for kind in (True, False)]
         if min(counts) < 2:
             raise UsageError(f"the {name} split has {counts[0]} generated and {counts[1]} real pictures; it needs both")
+    for kind, named in (("family", recipe.family_weights), ("source", recipe.hold_back)):
+        present = {getattr(example, kind) for examples in sides.values() for example in examples}
+        for name in sorted(set(named) - present):
+            log.warning("The recipe names the %s %r, which the list does not have.", kind, name)
     return sides["train"], sides["dev"]
 
 

@@ -18,7 +18,8 @@ from scanner.training.recipe import Schedule
 class Objective:
     loss: Callable[[Tensor, Tensor], Tensor]  # (outputs, targets) -> one value for each picture
     # Turns a batch's inputs and targets into those that the network is given.
-    prepare: Callable[[Tensor, Tensor, np.random.Generator], tuple[Tensor, Tensor]] = lambda x, y, _: (x, y)
+    prepare: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] = lambda x, y: (x, y)
+    mixup: float = 0
     drop_path: float = 0
 
 
@@ -35,18 +36,25 @@ class Gradients:
                 theirs.data = ours.data
         self._map = ThreadPoolExecutor(parts, initializer=_one_core).map if parts > 1 else map
 
-    def __call__(self, inputs: Tensor, targets: Tensor, random: np.random.Generator) -> Array:
-        """Leaves the mean loss's gradients in the network, and returns each picture's loss."""
+    def __call__(self, inputs: Tensor, targets: Tensor, random: np.random.Generator, strength: float = 1) -> Array:
+        """Leaves the mean loss's gradients in the network, and returns each picture's loss.
+
+        `strength` scales the blending and the dropping.
+        """
+        objective = self._objective
         network, *twins = self._copies
         for twin in twins:  # or a resumed run would differ
             for theirs, ours in zip(twin.buffers(), network.buffers(), strict=True):
                 theirs.copy_(ours)
 
         def run(network: nn.Module, x: Tensor, y: Tensor, random: np.random.Generator) -> Tensor:
-            x, y = self._objective.prepare(x.to(self._device), y.to(self._device), random)
-            if self._objective.drop_path:
-                _drop_paths(network, self._objective.drop_path, x, random)
-            losses = self._objective.loss(network(x), y)
+            x, y = x.to(self._device), y.to(self._device)
+            if objective.mixup:
+                x, y = mix_up(x, y, strength * objective.mixup, random)
+            x, y = objective.prepare(x, y)
+            if objective.drop_path:
+                _drop_paths(network, strength * objective.drop_path, x, random)
+            losses = objective.loss(network(x), y)
             network.zero_grad()
             (losses.sum() / len(inputs)).backward()
             return losses.detach()
@@ -59,6 +67,13 @@ class Gradients:
                 if ours.grad is not None and theirs.grad is not None:
                     ours.grad += theirs.grad
         return losses.cpu().numpy()
+
+
+def mix_up(inputs: Tensor, targets: Tensor, share: float, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Blend a share of the (batch, values) inputs with up to half of their neighbour, and their targets alike."""
+    amounts = random.uniform(0, 0.5, len(inputs)) * (random.random(len(inputs)) < share)
+    amount, values = torch.tensor(amounts, dtype=torch.float32, device=inputs.device), inputs.float()
+    return values.lerp(values.roll(1, 0), amount[:, None]).round().byte(), targets.lerp(targets.roll(1), amount)
 
 
 def _one_core() -> None:

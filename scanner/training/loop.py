@@ -94,11 +94,12 @@ def fit(name: str, network: nn.Module, lesson: Lesson, schedule: Schedule, bench
     gradients = Gradients(network, lesson.objective, schedule, bench.device)
     saved_at, recent = time.monotonic(), []
     for indices, inputs, targets in loader:
+        decay = min(1, (steps - done) / (DECAY_SHARE * steps))
         if not plain:
-            ramp = min((done + 1) / min(WARM_UP_STEPS, steps / 10), 1, (steps - done) / (DECAY_SHARE * steps))
+            ramp = min((done + 1) / min(WARM_UP_STEPS, steps / 10), decay)
             for group in optimizer.param_groups:
                 group["lr"] = schedule.learning_rate * ramp
-        seen = gradients(inputs, targets, np.random.default_rng((bench.seed, done, schedule.batch)))
+        seen = gradients(inputs, targets, np.random.default_rng((bench.seed, done, schedule.batch)), decay)
         if not np.isfinite(seen).all():
             raise JobError(f"training {name} diverged at step {done}; lower its learning_rate")
         optimizer.step()

@@ -11,7 +11,8 @@ from scanner.pipeline.measure import Measurer
 from scanner.training import loop
 from scanner.training.cache import Cached, Example
 from scanner.training.classifiers import Teacher, train_face_network
-from scanner.training.recipe import FaceRecipe, Schedule
+from scanner.training.examples import split_examples
+from scanner.training.recipe import FaceRecipe, Recipe, Schedule
 from scanner.training.scout import train_scout
 from tests.pictures import encoded, portrait, write_list
 
@@ -107,3 +108,13 @@ def test_the_scout_learns_where_a_face_is(tmp_path):
 def test_one_label_alone_is_refused(tmp_path):
     with pytest.raises(UsageError, match="0 generated"):
         api.train(manifest=write_list(tmp_path / "a.csv", [("a.jpg", "real")], ("uri", "label")), out=tmp_path / "a")
+
+
+def test_a_list_is_split_whatever_the_case_and_a_family_that_it_lacks_is_named(caplog):
+    cells = [(label, split) for label in ("Real", "generated") for split in ("Train", "dev ")] * 2
+    rows = [
+        {"uri": "a", "label": label, "split": split, "framing": "Aligned", "family": "gan"} for label, split in cells
+    ]
+    train, dev = split_examples(rows, Recipe(manifest="", out="", family_weights={"gan": 2, "gna": 3}))
+    assert (len(train), len(dev), all(example.aligned for example in dev)) == (4, 4, True)
+    assert caplog.messages == ["The recipe names the family 'gna', which the list does not have."]

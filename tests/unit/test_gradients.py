@@ -4,8 +4,7 @@ import torch
 from torch import nn
 
 from scanner.models.backbones import Residual
-from scanner.training.classifiers import mix_up
-from scanner.training.gradients import Gradients, Objective
+from scanner.training.gradients import Gradients, Objective, mix_up
 from scanner.training.recipe import Schedule
 
 
