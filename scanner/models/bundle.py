@@ -15,7 +15,7 @@ from scanner.models.fusion import Fusion
 from scanner.settings import Settings
 
 FORMAT_VERSION = 1
-PREPROCESSING_VERSION = 1  # raise it with any change to the code that changes a row's measurements
+PREPROCESSING_VERSION = 2  # raise it with any change to the code that changes a row's measurements
 CARD = "bundle.json"
 LANDMARKS = "landmarks.dat"
 

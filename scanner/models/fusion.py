@@ -10,6 +10,8 @@ from scanner.settings import Settings
 # A face framed like StyleGAN's needs less from its pixels to be flagged, so it earns a second look sooner.
 GATE_EYE_OFFSET = 0.018
 GATE_FRAMING_BONUS = 4.0
+# Between these `gate_value`s of the second network's logit, its answer for the mirror image can turn the verdict.
+DOUBT = (2.5, 9.5)
 
 
 class Fusion(Settings):
@@ -51,3 +53,8 @@ class Fusion(Settings):
 
 def gate_value(first: Array, eye_offset: Array) -> Array:
     return np.asarray(first + GATE_FRAMING_BONUS * (eye_offset < GATE_EYE_OFFSET))
+
+
+def in_doubt(second: Array, eye_offset: Array) -> Array:
+    value = gate_value(second, eye_offset)
+    return np.asarray((DOUBT[0] <= value) & (value <= DOUBT[1]))

@@ -8,6 +8,7 @@ import safetensors.numpy
 
 from scanner.imaging.arrays import Array
 from scanner.models.bundle import Bundle
+from scanner.models.fusion import in_doubt
 
 Runner = Callable[[Sequence[Array]], Array]
 
@@ -38,18 +39,20 @@ class Replica:
     def __call__(self, batch: Sequence[Inputs]) -> Logits:
         everyone = np.ones(len(batch), bool)
         face = self._run("face", batch, everyone)
-        unclear = self._bundle.card.fusion.wants_second(face, np.array([inputs.eye_offset for inputs in batch]))
-        return Logits(face, self._run("second", batch, unclear), self._run("cooccurrence", batch, everyone))
+        offsets = np.array([inputs.eye_offset for inputs in batch])
+        second = self._run("second", batch, self._bundle.card.fusion.wants_second(face, offsets))
+        doubtful = in_doubt(second, offsets)
+        second = np.where(doubtful, (second + self._run("second", batch, doubtful, mirrored=True)) / 2, second)
+        return Logits(face, second, self._run("cooccurrence", batch, everyone))
 
-    def _run(self, name: str, batch: Sequence[Inputs], chosen: Array) -> Array:
+    def _run(self, name: str, batch: Sequence[Inputs], chosen: Array, mirrored: bool = False) -> Array:
         logits = np.full(len(batch), np.nan)
         if name in self._bundle.card.networks and chosen.any():
             if name not in self._runners:
                 bundle, device = self._bundle, self._device
                 self._runners[name] = torch_runner(bundle, name, device) if device else onnx_runner(bundle, name)
-            logits[chosen] = self._runners[name](
-                [batch[index].arrays[name] for index in np.flatnonzero(chosen).tolist()]
-            )
+            arrays = [batch[index].arrays[name] for index in np.flatnonzero(chosen).tolist()]
+            logits[chosen] = self._runners[name]([array[:, ::-1] for array in arrays] if mirrored else arrays)
         return logits
 
 

@@ -98,11 +98,11 @@ def _train_parts(
     device = recipe.device if recipe.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
 
     def bench(name: str, part: Settings, *taught_by: bytes) -> Bench:
-        """Each part's checkpoint is filed under all that shaped it, except its length."""
+        """Each part's checkpoint is filed under all that shaped it, except its length and what comes after."""
         shape = {
             key: value
             for key, value in part.model_dump(exclude_defaults=True).items()
-            if key not in ("steps", "epochs")
+            if key not in ("steps", "epochs", "keep_base")
         }
         key = _key(data, recipe.seed, recipe.family_weights, shape, shop.starts.get(name), *taught_by)
         folder = shop.folder / f"{name}-{key}"

@@ -20,14 +20,16 @@ from scanner.models.replica import Runner
 from scanner.models.weights import build
 from scanner.signals.cooccurrence import cooccurrence_codes
 from scanner.training.augment import augment, misplace
+from scanner.training.averaging import blend
 from scanner.training.cache import Cached
 from scanner.training.depthwise import speed_up_depthwise
 from scanner.training.fused import fuse_layers
 from scanner.training.gradients import Objective
-from scanner.training.loop import Bench, Lesson, fit
+from scanner.training.loop import Bench, Lesson, draw, fit
 from scanner.training.recipe import CooccurrenceRecipe, FaceRecipe
 
 LABEL_SMOOTHING = 0.002  # keeps easy pictures from driving the logits beyond about 6
+SETTLING_BATCHES = 30
 
 
 class Teacher(NamedTuple):
@@ -46,18 +48,7 @@ def train_face_network(
 ) -> nn.Module:
     """`start` holds the first weights: a bundle's face network, or a timm backbone."""
     torch.manual_seed(bench.seed)
-    network = FaceNetwork(recipe.backbone)
-    if start is not None:
-        weights = safetensors.torch.load(start)
-        target = network if "head.weight" in weights else network.body
-        wanted = target.state_dict()
-        if any(key not in weights or weights[key].shape != value.shape for key, value in wanted.items()):
-            raise UsageError(f"{name}.start: the weights in {recipe.start!r} are not those of a {recipe.backbone}")
-        target.load_state_dict({key: weights[key] for key in wanted})
-    if recipe.frozen_stages:
-        stem = [network.body.get_submodule(layer) for layer in ("conv_stem", "bn1")]
-        for layer in [*stem, *list(network.body.get_submodule("blocks").children())[: recipe.frozen_stages]]:
-            layer.eval().requires_grad_(False)
+    network = _starting_network(name, recipe, start)
     if bench.device == "cpu" and (recipe.cores > 1 or torch.get_num_threads() <= 2):  # else PyTorch's kernels win
         speed_up_depthwise(network)
         fuse_layers(network)
@@ -76,8 +67,31 @@ def train_face_network(
             targets = targets.lerp(taught.to(targets.device), recipe.distil)
         return _squares(crops), targets
 
-    objective = Objective(_loss, prepare, recipe.mixup, recipe.drop_path)
-    return fit(name, network, Lesson(*_weights(faces, families), sample, objective), recipe, bench)
+    lesson = Lesson(*_weights(faces, families), sample, Objective(_loss, prepare, recipe.mixup, recipe.drop_path))
+    trained = fit(name, network, lesson, recipe, bench)
+    if not recipe.keep_base:
+        return trained
+    random = np.random.default_rng(bench.seed)
+    chosen = draw(lesson.weights, lesson.classes, SETTLING_BATCHES * recipe.batch, random)
+    crops = np.stack([sample(index, recipe.warm_steps, random)[0][: 3 * recipe.side**2] for index in chosen])
+    batches = _squares(torch.from_numpy(crops)).split(recipe.batch)
+    return blend(_starting_network(name, recipe, start), trained, 1 - recipe.keep_base, batches)
+
+
+def _starting_network(name: str, recipe: FaceRecipe, start: bytes | None) -> nn.Module:
+    network = FaceNetwork(recipe.backbone)
+    if start is not None:
+        weights = safetensors.torch.load(start)
+        target = network if "head.weight" in weights else network.body
+        wanted = target.state_dict()
+        if any(key not in weights or weights[key].shape != value.shape for key, value in wanted.items()):
+            raise UsageError(f"{name}.start: the weights in {recipe.start!r} are not those of a {recipe.backbone}")
+        target.load_state_dict({key: weights[key] for key in wanted})
+    if recipe.frozen_stages:
+        stem = [network.body.get_submodule(layer) for layer in ("conv_stem", "bn1")]
+        for layer in [*stem, *list(network.body.get_submodule("blocks").children())[: recipe.frozen_stages]]:
+            layer.eval().requires_grad_(False)
+    return network
 
 
 def train_cooccurrence_network(

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from scanner.errors import JobError
 from scanner.imaging.arrays import Array
 from scanner.progress import Progress
+from scanner.training.averaging import move_toward
 from scanner.training.gradients import Gradients, Objective
 from scanner.training.recipe import Schedule
 
@@ -87,7 +88,7 @@ def fit(name: str, network: nn.Module, lesson: Lesson, schedule: Schedule, bench
                 chosen = order.take(np.arange(schedule.batch) + step % per_epoch * schedule.batch, mode="wrap")
             else:
                 weights = lesson.weights * (1 + schedule.mining * hardness)
-                chosen = _draw(weights, lesson.classes, schedule.batch, np.random.default_rng((bench.seed, step)))
+                chosen = draw(weights, lesson.classes, schedule.batch, np.random.default_rng((bench.seed, step)))
             yield [(step, slot, int(index)) for slot, index in enumerate(chosen)]
 
     loader = DataLoader(_Samples(lesson, bench.seed), batch_sampler=batches(), num_workers=bench.workers)
@@ -106,7 +107,7 @@ def fit(name: str, network: nn.Module, lesson: Lesson, schedule: Schedule, bench
         done += 1
         hardness[indices.numpy()] = 0.5 * hardness[indices.numpy()] + 0.5 * (1 - np.exp(-seen))
         if not plain and (done % AVERAGE_EVERY == 0 or done == steps):
-            _move_toward(average, network, min(1, AVERAGE_EVERY / (AVERAGE_SPAN * done)))
+            move_toward(average, network, min(1, AVERAGE_EVERY / (AVERAGE_SPAN * done)))
         recent.append(seen.mean())
         if done % LOG_EVERY == 0:
             log.info("%s: step %d of %d, loss %.4f", name, done, steps, np.mean(recent))
@@ -118,7 +119,7 @@ def fit(name: str, network: nn.Module, lesson: Lesson, schedule: Schedule, bench
     return average.cpu().eval()
 
 
-def _draw(weights: Array, classes: Array, count: int, random: np.random.Generator) -> Array:
+def draw(weights: Array, classes: Array, count: int, random: np.random.Generator) -> Array:
     weights = weights / np.bincount(classes, weights)[classes]
     return random.choice(len(weights), count, p=weights / weights.sum())
 
@@ -131,9 +132,3 @@ def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
         {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
     ]
     return torch.optim.AdamW(groups, schedule.learning_rate, betas=(0.9, 0.99), fused=True)
-
-
-def _move_toward(average: nn.Module, network: nn.Module, share: float) -> None:
-    for old, new in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
-        if old.is_floating_point():
-            old.lerp_(new, share)

@@ -36,6 +36,13 @@ class FaceRecipe(Schedule):
     mixup: float = Field(default=0, ge=0, le=1)  # the share of crops that are blended with another
     drop_path: float = Field(default=0, ge=0, lt=1)  # the chance that a picture skips a residual block
     distil: float = Field(default=0, ge=0, le=1)  # for `face`: the share of its target that `second` gives
+    keep_base: float = Field(default=0, ge=0, lt=1)  # the base's share in the final weights
+
+    @model_validator(mode="after")
+    def _keeps_only_a_base(self) -> Self:
+        if self.keep_base and self.start != "base":
+            raise ValueError("keep_base needs `start: base`")
+        return self
 
 
 class CooccurrenceRecipe(Schedule):

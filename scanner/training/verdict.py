@@ -16,6 +16,8 @@ from scanner.training.recipe import Recipe
 
 FOLDS = 5
 LARGE_SOURCE = 300
+# Fitted by likelihood, this goes to 1. But it is the first network's part that holds down the highest real scores.
+SECOND_SHARE = 0.8
 MAX_FRAMING = 8.0  # log-odds; the cap when dev has no aligned real pictures to set it is half of this
 LEFT_OUT = {"face_score": ("first", "second"), "cooccurrence_score": ("cooccurrence",), "corneal_iou": ("iou",)}
 
@@ -26,7 +28,7 @@ def fit_gate(dev: Dev, recipe: Recipe) -> float:
 
 
 def fit_verdict(dev: Dev, recipe: Recipe, gate: float | None, framing: bool = True) -> tuple[Fusion, float]:
-    fusion = _fit_pixels(dev, Fusion(gate=gate))
+    fusion = _fit_pixels(dev, Fusion(gate=gate, second_share=SECOND_SHARE))
     if framing:
         fusion = _fit_framing(dev, fusion, recipe)
     return fusion, _verdict_threshold(scores(dev, fusion), dev, recipe)
@@ -109,8 +111,8 @@ def _threshold(real: Array, rate: float) -> float:
     return round(float(edge) + 2e-4, 4)
 
 
-def _logistic(features: Array, positive: Array, prior: Array) -> tuple[float, Array, float]:
-    """Bias, weights of at least 0, and loss, with both classes counting alike. Few pictures keep it near `prior`."""
+def _logistic(features: Array, positive: Array, prior: Array) -> tuple[float, Array]:
+    """Bias, and weights of at least 0, with both classes counting alike. Few pictures keep it near `prior`."""
     if positive.all() or not positive.any():
         raise UsageError("the dev split needs faces of both labels")
     share = np.where(positive, 0.5 / positive.sum(), 0.5 / (~positive).sum())
@@ -123,7 +125,7 @@ def _logistic(features: Array, positive: Array, prior: Array) -> tuple[float, Ar
         return value, np.r_[slope.sum(), slope @ features + pull * away]
 
     best = optimize.minimize(loss, np.r_[0, prior], jac=True, bounds=[(None, None), *[(0, None)] * len(prior)])
-    return float(best.x[0]), best.x[1:], float(best.fun)
+    return float(best.x[0]), best.x[1:]
 
 
 def _fit_pixels(dev: Dev, fusion: Fusion) -> Fusion:
@@ -133,15 +135,10 @@ def _fit_pixels(dev: Dev, fusion: Fusion) -> Fusion:
     means = [dev.iou[faces][side & ~np.isnan(dev.iou[faces])] for side in (positive, ~positive)]
     typical = float(np.mean([values.mean() for values in means])) if all(map(len, means)) else 0.0
     others = [dev.cooccurrence[faces], (typical - dev.iou[faces]) * bool(typical)]
-    fits = []
-    for share in (0.5, 0.6, 0.7, 0.8, 0.9, 1.0) if np.isfinite(dev.second).any() else (0.5,):
-        face = fusion.model_copy(update={"second_share": share}).face_score(dev.first, dev.second)[faces]
-        fits.append((*_logistic(np.nan_to_num(np.stack([face, *others], 1)), positive, np.array([1.0, 0, 0])), share))
-    bias, weights, _, share = min(fits, key=lambda fit: fit[2])
+    face = fusion.face_score(dev.first, dev.second)[faces]
+    bias, weights = _logistic(np.nan_to_num(np.stack([face, *others], 1)), positive, np.array([1.0, 0, 0]))
     names = dict(zip(("face", "cooccurrence", "corneal"), weights.round(4).tolist(), strict=True))
-    return fusion.model_copy(
-        update={**names, "bias": round(bias, 4), "typical_iou": round(typical, 4), "second_share": share}
-    )
+    return fusion.model_copy(update={**names, "bias": round(bias, 4), "typical_iou": round(typical, 4)})
 
 
 def _fit_framing(dev: Dev, fusion: Fusion, recipe: Recipe) -> Fusion:
@@ -153,7 +150,7 @@ def _fit_framing(dev: Dev, fusion: Fusion, recipe: Recipe) -> Fusion:
         return fusion
     positive = np.arange(sum(map(len, offsets))) < len(offsets[0])
     # In hundredths, and clipped, so that a few misplaced landmarks do not flatten the slope.
-    ratio, (slope,), _ = _logistic(-100 * np.minimum(np.concatenate(offsets), 0.04)[:, None], positive, np.array([5.0]))
+    ratio, (slope,) = _logistic(-100 * np.minimum(np.concatenate(offsets), 0.04)[:, None], positive, np.array([5.0]))
     update = {
         "uncropped_share": recipe.uncropped_share,
         "framing_log_ratio": round(ratio, 4),

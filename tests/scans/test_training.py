@@ -58,7 +58,9 @@ def test_a_whole_bundle_trains_from_ones_own_labels_and_landmarks(manifest, tmp_
 def test_tuning_keeps_the_other_parts_and_an_interrupted_run_ends_the_same(manifest, tmp_path, monkeypatch):
     def tune(name, progress=lambda *_: None):
         face = {"side": 96, "steps": 4, "batch": 4, "cores": 2, "mining": 2, "mixup": 0.5, "drop_path": 0.2}
-        return api.train(manifest=manifest, out=tmp_path / name, progress=progress, face={**face, "distil": 0.5})
+        return api.train(
+            manifest=manifest, out=tmp_path / name, progress=progress, face={**face, "distil": 0.5, "keep_base": 0.3}
+        )
 
     def interrupt(stage, done, total):
         if (stage, done) == ("training face", 2):

@@ -12,7 +12,7 @@ from scanner.imaging import detect
 from scanner.models.backbones import BACKBONES, FaceNetwork
 from scanner.models.bundle import Bundle, Card, Network, shipped_bundle
 from scanner.models.fusion import Fusion
-from scanner.models.replica import onnx_runner, torch_runner
+from scanner.models.replica import Inputs, Replica, onnx_runner, torch_runner
 from scanner.models.weights import build, export_network
 from scanner.pipeline.measure import Measurer
 from scanner.training.depthwise import speed_up_depthwise
@@ -101,3 +101,12 @@ def test_the_fast_training_layers_give_pytorchs_gradients():
     expected, found = (torch.cat([p.grad.flatten() for p in network.parameters()]) for network in (plain, fast))
     assert (expected - found).norm() < 0.02 * expected.norm()
     assert torch.allclose(plain.body.bn1.running_var, fast.body.bn1.running_var, rtol=1e-3)
+
+
+def test_the_second_network_sees_only_unclear_faces_and_the_mirror_image_only_of_doubtful_ones():
+    replica = Replica(shipped_bundle().changed(fusion=Fusion(gate=0)))
+    left_pixel = dict.fromkeys(("face", "second", "cooccurrence"), lambda arrays: np.array([a[0, 0] for a in arrays]))
+    replica._runners.update(left_pixel)
+    halves = [(-9, 5), (1, 5), (4, 6), (12, 0)]
+    batch = [Inputs(dict.fromkeys(left_pixel, np.array([pair])), 0.5) for pair in halves]
+    assert replica(batch).second == pytest.approx([np.nan, 1, 5, 12], nan_ok=True)

@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from scanner.models.backbones import Residual
+from scanner.training.averaging import blend
 from scanner.training.gradients import Gradients, Objective, mix_up
 from scanner.training.recipe import Schedule
 
@@ -39,3 +40,11 @@ def test_a_blended_pictures_target_is_the_share_of_the_generated_one_in_it():
     assert (inputs[:, 0] / 255).tolist() == pytest.approx(targets.tolist(), abs=0.003)
     assert targets.round().tolist() == labels.tolist()
     assert float((targets != labels).float().mean()) == pytest.approx(0.3, abs=0.04)
+
+
+def test_blended_weights_get_the_statistics_of_the_blend():
+    start, trained = (nn.Sequential(nn.Conv2d(1, 1, 1, bias=False), nn.BatchNorm2d(1)) for _ in range(2))
+    nn.init.constant_(start[0].weight, 1)
+    nn.init.constant_(trained[0].weight, 5)
+    blended = blend(start, trained, 0.75, [torch.full((2, 1, 2, 2), level) for level in (1.0, 2.0)])
+    assert (blended[0].weight.item(), blended[1].running_mean.item(), blended.training) == (4, 6, False)
