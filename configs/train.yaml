@@ -1,4 +1,4 @@
-# The recipe of the shipped bundle, from nothing. docs/training.md explains every setting.
+# The shipped bundle's recipe, from nothing. train-refine.yaml is its second half; docs/training.md has the settings.
 #
 #   ganscan train --config configs/train.yaml --manifest corpus/labels.csv
 manifest: labels.csv

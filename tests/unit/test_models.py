@@ -2,6 +2,7 @@ import copy
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,6 +53,12 @@ def test_the_shipped_bundle_is_small_and_holds_no_pickle():
     assert len(bundle.to_bytes()) <= 40e6
     assert {name.rpartition(".")[2] for name in bundle.files} == {"safetensors", "onnx", "dat"}
     assert len(bundle.card.training["sources"]) > 30
+
+
+def test_the_model_card_describes_the_shipped_bundle():
+    text, bundle = (Path(__file__).parents[2] / "docs/model-card.md").read_text(), shipped_bundle()
+    assert f"`{bundle.model_id}`" in text
+    assert f"threshold of {bundle.card.threshold:.2f}" in text
 
 
 def test_the_model_id_follows_the_scores_and_not_the_threshold():
