@@ -1,5 +1,6 @@
 """The model replica: batches of tensors and crops in, logits out. ONNX Runtime on a CPU, PyTorch on a GPU."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -57,9 +58,11 @@ class Replica:
 
 
 def onnx_runner(bundle: Bundle, name: str) -> Runner:
+    # Unless this is set before it loads, ONNX Runtime stores a device id and uploads events to Microsoft.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # what is left to do if the caller has loaded it already
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3

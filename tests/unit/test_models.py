@@ -18,7 +18,8 @@ from scanner.models.weights import build, export_network
 from scanner.pipeline.measure import Measurer
 from scanner.training.depthwise import speed_up_depthwise
 from scanner.training.fused import fuse_layers
-from tests.pictures import portrait
+from tests.pictures import encoded, portrait
+from tests.running import ganscan
 
 NAN = np.array(np.nan)
 
@@ -87,6 +88,13 @@ def test_framing_is_bounded_both_ways_and_never_flags_alone():
 def test_an_abstention_is_no_evidence():
     fusion = Fusion(corneal=2, typical_iou=0.7)
     assert [fusion.score(NAN, NAN, np.array(iou), NAN) for iou in (np.nan, 0.7, 0.2)] == pytest.approx([0, 0, 1])
+
+
+def test_onnx_runtime_keeps_no_device_id_or_events_to_upload(tmp_path):
+    (picture := tmp_path / "a.jpg").write_bytes(encoded(portrait()))
+    (home := tmp_path / "home").mkdir()
+    assert ganscan("check", picture, env={"HOME": str(home)}).returncode == 0
+    assert not list(home.rglob(".onnxruntime"))
 
 
 def test_a_blind_detector_stops_the_job(monkeypatch):
